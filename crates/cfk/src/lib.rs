@@ -1,0 +1,1 @@
+//! Train, encode, predict and evaluate with Fisher vectors on GPU and CPU.

@@ -1,0 +1,3 @@
+//! The `cfk-gpu` command.
+
+fn main() {}

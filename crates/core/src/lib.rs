@@ -1,0 +1,31 @@
+//! What every part of cfk-gpu agrees on: settings, inputs, models and the [`Backend`] trait.
+//!
+//! This crate knows no device and reads no images.
+
+mod backend;
+mod classifier;
+mod error;
+pub mod fold;
+mod frame;
+mod gmm;
+pub mod limits;
+mod model;
+mod model_file;
+mod output;
+pub mod prepare;
+mod progress;
+pub mod pyramid;
+mod sets;
+mod settings;
+
+pub use backend::{Backend, CloudEncoder, Describer, FrameEncoder, SetEncoder, StageTime};
+pub use classifier::{Classifier, Head};
+pub use error::{Error, Result};
+pub use frame::{Frame, Intrinsics, Modality, Planes};
+pub use gmm::{Gmm, Statistics};
+pub use model::{CfkModel, Features, FilterBank, FisherModel, ModalityModel, Model, Pca};
+pub use model_file::FORMAT_VERSION;
+pub use output::AtomicFile;
+pub use progress::{Progress, Step};
+pub use sets::{Cloud, DescriptorSet};
+pub use settings::{Assignment, CfkSettings, Convention, FisherSettings, GridSettings, Precision};

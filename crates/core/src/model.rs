@@ -1,0 +1,219 @@
+//! What training learns.
+
+use std::sync::Arc;
+
+use ndarray::{Array1, Array2, ArrayRef, Dimension};
+
+use crate::{CfkSettings, Classifier, FisherSettings, Gmm, GridSettings, Modality, Result, ensure};
+
+/// A way to turn inputs into vectors and, if it was trained on labels, vectors into classes.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Model {
+    /// From inputs to vectors.
+    pub features: Features,
+    /// From vectors to classes.
+    pub classifier: Option<Arc<Classifier>>,
+    /// The settings that training used, kept as a record.
+    pub training: serde_json::Value,
+}
+
+impl From<Features> for Model {
+    fn from(features: Features) -> Self {
+        Self { features, classifier: None, training: serde_json::Value::Null }
+    }
+}
+
+impl Model {
+    /// Checks the settings, and every array against them.
+    pub fn validate(&self) -> Result<()> {
+        self.features.validate()?;
+        self.classifier
+            .iter()
+            .try_for_each(|classifier| classifier.validate(&self.features.parts()))
+    }
+}
+
+/// One of the methods, with all that it has learned.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Features {
+    /// Convolutional Fisher kernels, for frames.
+    Cfk(CfkModel),
+    /// A Fisher vector, for descriptor sets.
+    Fisher(Box<FisherModel>),
+    /// 3DmFV, for point clouds.
+    Grid(GridSettings),
+}
+
+impl Features {
+    /// The method's name in files and on the command line.
+    pub fn method(&self) -> &'static str {
+        match self {
+            Self::Cfk(_) => "cfk",
+            Self::Fisher(_) => "fisher",
+            Self::Grid(_) => "3dmfv",
+        }
+    }
+
+    /// The name and length of each part of a row: the modalities, or else the method alone.
+    pub fn parts(&self) -> Vec<(&'static str, usize)> {
+        match self {
+            Self::Cfk(model) => {
+                let len = model.settings.vector_len();
+                model.modalities.iter().map(|part| (part.modality.name(), len)).collect()
+            }
+            Self::Fisher(model) => vec![(self.method(), model.vector_len())],
+            Self::Grid(settings) => vec![(self.method(), settings.vector_len())],
+        }
+    }
+
+    /// Values in one input's row.
+    pub fn row_len(&self) -> usize {
+        self.parts().iter().map(|(_, len)| len).sum()
+    }
+
+    /// Checks the settings, and every array against them.
+    pub fn validate(&self) -> Result<()> {
+        match self {
+            Self::Cfk(model) => model.validate(),
+            Self::Fisher(model) => model.validate(),
+            Self::Grid(settings) => settings.validate(),
+        }
+    }
+}
+
+/// A convolutional Fisher kernel for each of some modalities.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CfkModel {
+    /// Sizes and preprocessing, shared by the modalities.
+    pub settings: CfkSettings,
+    /// At least one, in the order of [`Modality::ALL`].
+    pub modalities: Vec<ModalityModel>,
+    /// The least and greatest median depth of the training frames, in millimetres.
+    pub depth_range: Option<[f32; 2]>,
+}
+
+impl CfkModel {
+    /// The modalities that the model encodes.
+    pub fn modality_list(&self) -> Vec<Modality> {
+        self.modalities.iter().map(|part| part.modality).collect()
+    }
+
+    /// Values in one frame's row.
+    pub fn row_len(&self) -> usize {
+        self.modalities.len() * self.settings.vector_len()
+    }
+
+    /// Checks the settings, and every array against them.
+    pub fn validate(&self) -> Result<()> {
+        self.settings.validate()?;
+        let listed = self.modality_list();
+        ensure!(
+            !listed.is_empty() && listed.is_sorted_by(|a, b| a < b),
+            Model,
+            "the modalities {listed:?} are not one or more of rgb, gray, depth, normals, in that order"
+        );
+        let CfkSettings { patch_size, filters, dimensions, gaussians, .. } = self.settings;
+        for ModalityModel { modality, filters: bank, pca, gmm } in &self.modalities {
+            let patch = modality.channels() * patch_size * patch_size;
+            let prefix = format!("{modality}.");
+            expect(&prefix, "patch_mean", &bank.patch_mean, &[patch])?;
+            expect(&prefix, "zca", &bank.zca, &[patch, patch])?;
+            expect(&prefix, "centroids", &bank.centroids, &[filters, patch])?;
+            pca.validate(&prefix, dimensions, filters)?;
+            expect(&prefix, "means", gmm.means(), &[gaussians, dimensions])?;
+        }
+        Ok(())
+    }
+}
+
+/// What is learned for one modality.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ModalityModel {
+    /// Which planes it reads.
+    pub modality: Modality,
+    /// From patches to responses.
+    pub filters: FilterBank,
+    /// From normalised responses to descriptors.
+    pub pca: Pca,
+    /// The descriptors' distribution.
+    pub gmm: Gmm,
+}
+
+/// Filters on normalised patches p of P values: `|(p − patch_mean) · zca · centroidsᵀ|`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FilterBank {
+    /// `[P]`.
+    pub patch_mean: Array1<f32>,
+    /// `[P, P]`.
+    pub zca: Array2<f32>,
+    /// `[filters, P]`.
+    pub centroids: Array2<f32>,
+}
+
+/// A projection: `(x − mean) · basisᵀ`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pca {
+    /// `[inputs]`.
+    pub mean: Array1<f32>,
+    /// `[outputs, inputs]`.
+    pub basis: Array2<f32>,
+}
+
+impl Pca {
+    /// The projection that changes nothing.
+    pub fn identity(dimensions: usize) -> Self {
+        Self { mean: Array1::zeros(dimensions), basis: Array2::eye(dimensions) }
+    }
+
+    fn validate(&self, prefix: &str, outputs: usize, inputs: usize) -> Result<()> {
+        expect(prefix, "pca_mean", &self.mean, &[inputs])?;
+        expect(prefix, "pca_basis", &self.basis, &[outputs, inputs])
+    }
+}
+
+/// A Fisher vector of any descriptors.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FisherModel {
+    /// Blocks and normalisation.
+    pub settings: FisherSettings,
+    /// Applied to the descriptors first, if present.
+    pub pca: Option<Pca>,
+    /// The distribution of the projected descriptors.
+    pub gmm: Gmm,
+}
+
+impl FisherModel {
+    /// Values in one descriptor as it is given.
+    pub fn input_dimensions(&self) -> usize {
+        self.pca.as_ref().map_or(self.gmm.dimensions(), |pca| pca.basis.ncols())
+    }
+
+    /// Values in a vector.
+    pub fn vector_len(&self) -> usize {
+        self.settings.vector_len(self.gmm.gaussians(), self.gmm.dimensions())
+    }
+
+    /// Checks the settings, and the projection against the mixture.
+    pub fn validate(&self) -> Result<()> {
+        self.settings.validate()?;
+        self.pca
+            .iter()
+            .try_for_each(|pca| pca.validate("", self.gmm.dimensions(), self.input_dimensions()))
+    }
+}
+
+fn expect<D: Dimension>(
+    prefix: &str,
+    name: &str,
+    array: &ArrayRef<f32, D>,
+    shape: &[usize],
+) -> Result<()> {
+    let found = array.shape();
+    ensure!(found == shape, Model, "{prefix}{name} is {found:?}, where {shape:?} is wanted");
+    ensure!(
+        array.iter().all(|value| value.is_finite()),
+        Model,
+        "{prefix}{name} holds a value that is not finite"
+    );
+    Ok(())
+}

@@ -1,0 +1,63 @@
+//! Outputs that appear whole or not at all.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use crate::{Error, Result};
+
+/// A file that takes the place of its target only on [`commit`](Self::commit).
+///
+/// Create it before the work starts, so that an unwritable target is found early.
+#[derive(Debug)]
+pub struct AtomicFile {
+    target: PathBuf,
+    draft: NamedTempFile,
+}
+
+impl AtomicFile {
+    /// Opens a hidden draft beside `path`.
+    pub fn create(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        // Resolving a link keeps the link and replaces what it points to.
+        let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+        let previous = fs::metadata(&target).ok();
+        if previous.as_ref().is_some_and(|previous| !previous.is_file()) {
+            return Err(Error::file(path, "cannot be written: it is not a regular file"));
+        }
+        let unwritable = |cause| Error::file(path, format_args!("cannot be written: {cause}"));
+        let draft = tempfile::Builder::new()
+            .prefix(".cfk-draft-")
+            .make_in(target.parent().unwrap_or(&target), |draft| File::create_new(draft))
+            .map_err(unwritable)?;
+        if let Some(previous) = previous {
+            draft.as_file().set_permissions(previous.permissions()).map_err(unwritable)?;
+        }
+        Ok(Self { target, draft })
+    }
+
+    /// The path that the file will have.
+    pub fn path(&self) -> &Path {
+        &self.target
+    }
+
+    /// The draft, to write to.
+    pub fn file(&self) -> &File {
+        self.draft.as_file()
+    }
+
+    /// Writes `bytes` and commits.
+    pub fn finish_with(self, bytes: &[u8]) -> Result<()> {
+        self.file().write_all(bytes).map_err(|cause| Error::file(&self.target, cause))?;
+        self.commit()
+    }
+
+    /// Flushes the draft to disk and moves it into place.
+    pub fn commit(self) -> Result<()> {
+        self.file().sync_all().map_err(|cause| Error::file(&self.target, cause))?;
+        self.draft.persist(&self.target).map_err(|cause| Error::file(&self.target, cause.error))?;
+        Ok(())
+    }
+}

@@ -1,0 +1,74 @@
+//! Hole filling by an exact Euclidean distance transform, in time linear in the pixels.
+
+use ndarray::{Array2, ArrayView2};
+
+use crate::Frame;
+
+/// Gives each hole the depth of the nearest pixel that has one; of several as near, the leftmost
+/// and then the uppermost. An image that is all holes is returned as it is.
+pub fn fill_holes(depth: ArrayView2<f32>) -> Array2<f32> {
+    let mut filled = depth.as_standard_layout().into_owned();
+    let nearest_rows = nearest_in_column(depth);
+    let mut envelope: Vec<Candidate> = Vec::new();
+    for (row, (mut line, nearest)) in
+        filled.rows_mut().into_iter().zip(nearest_rows.rows()).enumerate()
+    {
+        if line.iter().all(|&value| Frame::is_distance(value)) {
+            continue;
+        }
+        // Each column offers a parabola of squared distances along this row; keep the lowest.
+        envelope.clear();
+        for (column, &source_row) in nearest.iter().enumerate().filter(|(_, row)| **row != NONE) {
+            let (x, rise) = (column as i64, i64::from(source_row) - row as i64);
+            let mut next = Candidate { column: x, power: x * x + rise * rise, first: 0 };
+            while let Some(last) = envelope.last() {
+                let first = (next.power - last.power).div_euclid(2 * (x - last.column)) + 1;
+                if first > last.first {
+                    next.first = first;
+                    break;
+                }
+                envelope.pop();
+            }
+            envelope.push(next);
+        }
+        for (column, value) in line.iter_mut().enumerate().rev() {
+            while envelope.pop_if(|last| last.first > column as i64).is_some() {}
+            if let Some(source) = envelope.last().map(|nearest| nearest.column as usize) {
+                *value = depth[[nearest[source] as usize, source]];
+            }
+        }
+    }
+    filled
+}
+
+struct Candidate {
+    column: i64,
+    /// Its squared distance from the row's first pixel.
+    power: i64,
+    /// The first column for which it is the nearest so far.
+    first: i64,
+}
+
+const NONE: u32 = u32::MAX;
+
+/// For each pixel, the row of the nearest distance in its own column.
+fn nearest_in_column(depth: ArrayView2<f32>) -> Array2<u32> {
+    let (height, width) = depth.dim();
+    let mut nearest = Array2::from_elem((height, width), NONE);
+    for rows in [&mut (0..height) as &mut dyn Iterator<Item = usize>, &mut (0..height).rev()] {
+        let mut latest = vec![NONE; width];
+        for row in rows {
+            for ((nearest, latest), &value) in
+                nearest.row_mut(row).into_iter().zip(&mut latest).zip(depth.row(row))
+            {
+                if Frame::is_distance(value) {
+                    *latest = row as u32;
+                }
+                if latest.abs_diff(row as u32) < nearest.abs_diff(row as u32) {
+                    *nearest = *latest;
+                }
+            }
+        }
+    }
+    nearest
+}

@@ -1,0 +1,70 @@
+//! The spatial pyramid. Its eight bins overlap, but each is a union of eight disjoint cells,
+//! so a descriptor is accumulated once.
+//!
+//! Halves and bands cut the image into four slabs from top to bottom; cell `2 · slab + right`
+//! is the left or right part of a slab.
+
+use ndarray::{ArrayView3, s};
+
+use crate::CfkSettings;
+
+/// The number of cells.
+pub const CELLS: usize = 8;
+
+/// The cells of each bin: the whole, four quadrants in reading order, three bands from the top.
+pub const BINS: [&[usize]; 8] = [
+    &[0, 1, 2, 3, 4, 5, 6, 7],
+    &[0, 2],
+    &[1, 3],
+    &[4, 6],
+    &[5, 7],
+    &[0, 1],
+    &[2, 3, 4, 5],
+    &[6, 7],
+];
+
+/// The cell of each descriptor, row by row, when the image grid is cut.
+pub fn grid_cells(settings: &CfkSettings) -> Vec<u8> {
+    let side = settings.side();
+    let cell = |row, column| (2 * (row * 2 / side + row * 3 / side) + column * 2 / side) as u8;
+    (0..side * side).map(|index| cell(index / side, index % side)).collect()
+}
+
+/// The cell of each descriptor, row by row, when the `[3, size, size]` points at the patch centres
+/// are cut into equal counts: slabs by Y, and then each half by X.
+pub fn point_cells(settings: &CfkSettings, xyz: ArrayView3<f32>) -> Vec<u8> {
+    let centres = settings.patch_size / 2..settings.patch_size / 2 + settings.side();
+    let keys = |axis: usize| -> Vec<u64> {
+        let values = xyz.slice(s![axis, centres.clone(), centres.clone()]);
+        values.iter().enumerate().map(|(index, &value)| rank_key(value, index)).collect()
+    };
+    let (x, y) = (keys(0), keys(1));
+    let mut scratch = y.clone();
+    let cuts =
+        [(1, 3), (1, 2), (2, 3)].map(|(part, parts)| first_of_part(&mut scratch, part, parts));
+    let slabs: Vec<u8> =
+        y.iter().map(|key| cuts.iter().map(|cut| u8::from(key >= cut)).sum()).collect();
+    let middles = [0, 1].map(|half| {
+        scratch.clear();
+        scratch
+            .extend(x.iter().zip(&slabs).filter(|&(_, slab)| slab / 2 == half).map(|(key, _)| key));
+        first_of_part(&mut scratch, 1, 2)
+    });
+    x.iter()
+        .zip(slabs)
+        .map(|(&key, slab)| 2 * slab + u8::from(key >= middles[usize::from(slab / 2)]))
+        .collect()
+}
+
+/// An integer that orders by value and then by position.
+fn rank_key(value: f32, index: usize) -> u64 {
+    // Adding zero makes −0 equal to +0.
+    let bits = (value + 0.0).to_bits();
+    let ordered = if bits >> 31 == 1 { !bits } else { bits | 1 << 31 };
+    u64::from(ordered) << 32 | index as u64
+}
+
+/// The least key whose rank gives ⌊rank · parts / count⌋ ≥ part.
+fn first_of_part(keys: &mut [u64], part: usize, parts: usize) -> u64 {
+    *keys.select_nth_unstable((part * keys.len()).div_ceil(parts)).1
+}

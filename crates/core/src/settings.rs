@@ -1,0 +1,224 @@
+//! The settings that decide what a vector holds. All are stored in the model.
+
+use std::ops::RangeInclusive;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Intrinsics, Result, ensure, limits, pyramid};
+
+/// How far a backend may stray from the exact vector.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Precision {
+    /// A relative L2 error of at most 10⁻².
+    #[default]
+    Fast,
+    /// A relative L2 error of at most 10⁻³.
+    F32,
+}
+
+impl Precision {
+    /// The largest relative L2 error allowed.
+    pub fn tolerance(self) -> f64 {
+        match self {
+            Self::Fast => 1e-2,
+            Self::F32 => 1e-3,
+        }
+    }
+}
+
+/// Settings of the convolutional Fisher kernel. The default is the paper's.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CfkSettings {
+    /// The side of the square that frames are resized to.
+    pub image_size: usize,
+    /// The side of a patch.
+    pub patch_size: usize,
+    /// Filters per modality.
+    pub filters: usize,
+    /// Dimensions kept by PCA.
+    pub dimensions: usize,
+    /// Gaussians per modality.
+    pub gaussians: usize,
+    /// Whether a vector has all eight bins, or only the whole image's.
+    pub pyramid: bool,
+    /// The exponent of the power normalisation.
+    pub alpha: f32,
+    /// The depth camera.
+    pub intrinsics: Intrinsics,
+}
+
+impl Default for CfkSettings {
+    fn default() -> Self {
+        Self {
+            image_size: 148,
+            patch_size: 9,
+            filters: 128,
+            dimensions: 80,
+            gaussians: 256,
+            pyramid: true,
+            alpha: 0.5,
+            intrinsics: Intrinsics::KINECT,
+        }
+    }
+}
+
+impl CfkSettings {
+    /// Patches along one side of the image.
+    pub fn side(&self) -> usize {
+        self.image_size + 1 - self.patch_size
+    }
+
+    /// The pyramid's bins, each as the cells that it sums.
+    pub fn bins(&self) -> &'static [&'static [usize]] {
+        &pyramid::BINS[..if self.pyramid { pyramid::BINS.len() } else { 1 }]
+    }
+
+    /// Values in one modality's vector.
+    pub fn vector_len(&self) -> usize {
+        self.bins().len() * 2 * self.gaussians * self.dimensions
+    }
+
+    /// How each bin becomes a vector.
+    pub fn fisher(&self) -> FisherSettings {
+        FisherSettings { alpha: self.alpha, ..FisherSettings::default() }
+    }
+
+    /// Checks every setting against its range.
+    pub fn validate(&self) -> Result<()> {
+        within("the patch size", self.patch_size, 2..=limits::MAX_PATCH_SIZE)?;
+        // Three patches a side leave no band of the pyramid empty.
+        within("the image size", self.image_size, self.patch_size + 2..=limits::MAX_IMAGE_SIZE)?;
+        within("the number of filters", self.filters, 2..=limits::MAX_FILTERS)?;
+        within("the number of dimensions", self.dimensions, 1..=self.filters)?;
+        within("the number of Gaussians", self.gaussians, 1..=limits::MAX_GAUSSIANS)?;
+        self.intrinsics.validate()?;
+        self.fisher().validate()
+    }
+}
+
+/// How a descriptor is shared among the Gaussians.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Assignment {
+    /// By its posteriors.
+    #[default]
+    Soft,
+    /// Wholly to the likeliest Gaussian; to the first of several that tie.
+    Hard,
+}
+
+/// Whose layout and signs a Fisher vector follows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Convention {
+    /// VLFeat's and the paper's: the mean block, then the variance block.
+    #[default]
+    Vlfeat,
+    /// scikit-image's: the weight block comes first, and the variance block is negated.
+    Skimage,
+}
+
+/// Settings of a Fisher vector. Blocks come in the order weight, mean, variance.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct FisherSettings {
+    /// Layout and signs.
+    pub convention: Convention,
+    /// Whether the M weight terms are included; `None` leaves it to the convention.
+    pub weight_block: Option<bool>,
+    /// Whether the M×D mean terms are included.
+    pub mean_block: bool,
+    /// Whether the M×D variance terms are included.
+    pub variance_block: bool,
+    /// The exponent of the power normalisation; 1 turns it off.
+    pub alpha: f32,
+    /// Whether the vector is scaled to unit length.
+    pub l2: bool,
+    /// Soft or hard assignment.
+    pub assignment: Assignment,
+}
+
+impl Default for FisherSettings {
+    fn default() -> Self {
+        Self {
+            convention: Convention::Vlfeat,
+            weight_block: None,
+            mean_block: true,
+            variance_block: true,
+            alpha: 0.5,
+            l2: true,
+            assignment: Assignment::Soft,
+        }
+    }
+}
+
+impl FisherSettings {
+    /// Whether the vector starts with the weight block.
+    pub fn has_weight_block(&self) -> bool {
+        self.weight_block.unwrap_or(self.convention == Convention::Skimage)
+    }
+
+    /// The factor on the variance block.
+    pub fn variance_sign(&self) -> f32 {
+        match self.convention {
+            Convention::Vlfeat => 1.0,
+            Convention::Skimage => -1.0,
+        }
+    }
+
+    /// Values in a vector.
+    pub fn vector_len(&self, gaussians: usize, dimensions: usize) -> usize {
+        let wide_blocks = usize::from(self.mean_block) + usize::from(self.variance_block);
+        gaussians * (usize::from(self.has_weight_block()) + wide_blocks * dimensions)
+    }
+
+    /// Checks every setting against its range.
+    pub fn validate(&self) -> Result<()> {
+        ensure!(self.vector_len(1, 1) > 0, Setting, "a Fisher vector needs at least one block");
+        within("alpha", self.alpha, 0.0..=f32::MAX)
+    }
+}
+
+/// Settings of 3DmFV.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct GridSettings {
+    /// Gaussians along each axis.
+    pub grid: usize,
+}
+
+impl Default for GridSettings {
+    fn default() -> Self {
+        Self { grid: 8 }
+    }
+}
+
+impl GridSettings {
+    /// Pooled terms per Gaussian.
+    pub const CHANNELS: usize = 20;
+
+    /// Values in a vector.
+    pub fn vector_len(&self) -> usize {
+        Self::CHANNELS * self.grid.pow(3)
+    }
+
+    /// Checks every setting against its range.
+    pub fn validate(&self) -> Result<()> {
+        within("the grid", self.grid, 2..=limits::MAX_GRID)
+    }
+}
+
+pub(crate) fn within<T>(what: &str, value: T, range: RangeInclusive<T>) -> Result<()>
+where
+    T: PartialOrd + std::fmt::Debug,
+{
+    let (least, most) = (range.start(), range.end());
+    ensure!(
+        range.contains(&value),
+        Setting,
+        "{what} is {value:?}; it must be from {least:?} to {most:?}"
+    );
+    Ok(())
+}

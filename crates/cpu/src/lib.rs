@@ -1,0 +1,1 @@
+//! The SIMD backend of cfk-gpu.

@@ -1,0 +1,1 @@
+//! The file formats and data set layouts of cfk-gpu.

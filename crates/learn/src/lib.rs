@@ -1,0 +1,1 @@
+//! k-means, ZCA, PCA, EM and linear SVMs for cfk-gpu.

@@ -1,0 +1,1 @@
+//! The plain float64 encoders that cfk-gpu's backends are checked against.

@@ -1,0 +1,3 @@
+//! Checks, benchmarks and data set runs.
+
+fn main() {}
