@@ -1,1 +1,130 @@
-//! The plain float64 encoders that cfk-gpu's backends are checked against.
+//! The method in plain float64, written to be read, and the checks that hold a backend to it.
+//!
+//! Nothing here uses the folded parameters or the pyramid cells of the fast backends. Only the
+//! step from a frame to its planes is shared with them.
+
+mod cloud;
+pub mod conformance;
+mod describe;
+mod fisher;
+mod frames;
+pub mod samples;
+
+use std::sync::Arc;
+
+use cfk_core::{
+    Assignment, Backend, CfkModel, CfkSettings, Classifier, CloudEncoder, Describer, DescriptorSet,
+    FilterBank, FisherModel, FrameEncoder, Gmm, GridSettings, Pca, Result, SetEncoder, Statistics,
+};
+use ndarray::{Array, Array1, Array2, ArrayRef, Dimension};
+use rayon::prelude::*;
+
+/// The backend that defines the right answer. Only its results are rounded to float32.
+#[derive(Clone, Copy, Debug)]
+pub struct Reference;
+
+impl Backend for Reference {
+    fn name(&self) -> String {
+        "float64 reference".into()
+    }
+
+    fn frame_encoder(
+        &self,
+        model: &CfkModel,
+        classifier: Option<Arc<Classifier>>,
+    ) -> Result<Box<dyn FrameEncoder>> {
+        Ok(Box::new(frames::Encoder { model: model.clone(), classifier }))
+    }
+
+    fn describer(
+        &self,
+        settings: &CfkSettings,
+        filters: &FilterBank,
+        pca: &Pca,
+    ) -> Result<Box<dyn Describer>> {
+        let (filters, pca) = (filters.clone(), pca.clone());
+        Ok(Box::new(describe::Stages { patch_size: settings.patch_size, filters, pca }))
+    }
+
+    fn set_encoder(&self, model: &FisherModel) -> Result<Box<dyn SetEncoder>> {
+        Ok(Box::new(fisher::Encoder(model.clone())))
+    }
+
+    fn cloud_encoder(&self, settings: &GridSettings) -> Result<Box<dyn CloudEncoder>> {
+        Ok(Box::new(cloud::Encoder::new(settings.grid)))
+    }
+
+    fn statistics(
+        &self,
+        gmm: &Gmm,
+        assignment: Assignment,
+        set: &DescriptorSet,
+    ) -> Result<Statistics> {
+        set.expect_dimensions(gmm.dimensions())?;
+        let mixture = fisher::Mixture::from(gmm);
+        Ok(mixture.statistics(&wide(&set.rows()), &fisher::weights_of(set), assignment))
+    }
+}
+
+/// ‖found − expected‖ / ‖expected‖, or ‖found‖ where zeros are expected. A NaN or a difference in
+/// length gives infinity, so that it fails every comparison and survives every maximum.
+pub fn relative_error<'a, T: Copy + Into<f64> + 'a>(
+    found: impl IntoIterator<Item = &'a T>,
+    expected: impl IntoIterator<Item = &'a T>,
+) -> f64 {
+    let mut found = found.into_iter().map(|&value| value.into());
+    let (mut difference, mut norm) = (0.0, 0.0);
+    for expected in expected.into_iter().map(|&value| value.into()) {
+        difference += (found.next().unwrap_or(f64::NAN) - expected).powi(2);
+        norm += expected * expected;
+    }
+    let error = f64::sqrt(if norm > 0.0 { difference / norm } else { difference });
+    if error.is_nan() || found.next().is_some() { f64::INFINITY } else { error }
+}
+
+/// Fills one row of `rows` from each input.
+fn fill_rows<T: Sync>(
+    inputs: &[T],
+    rows: &mut [f32],
+    row_len: usize,
+    row_of: impl Fn(&T) -> Result<Vec<f64>> + Sync,
+) -> Result<()> {
+    inputs.par_iter().zip(rows.par_chunks_mut(row_len)).try_for_each(|(input, row)| {
+        row.iter_mut().zip(row_of(input)?).for_each(|(rounded, value)| *rounded = value as f32);
+        Ok(())
+    })
+}
+
+/// `[N, inputs]` to `[N, outputs]`.
+fn project(rows: Array2<f64>, pca: &Pca) -> Array2<f64> {
+    (rows - wide(&pca.mean)).dot(&wide(&pca.basis).t())
+}
+
+/// sign · |value|^α, and then unit length if `l2`. Zeros stay zeros.
+fn normalise(values: Array1<f64>, alpha: f64, l2: bool) -> Array1<f64> {
+    let powered = values.mapv(|v| if v == 0.0 { 0.0 } else { v.abs().powf(alpha).copysign(v) });
+    let norm = powered.dot(&powered).sqrt();
+    if l2 && norm > 0.0 { powered / norm } else { powered }
+}
+
+fn wide<D: Dimension>(array: &ArrayRef<f32, D>) -> Array<f64, D> {
+    array.mapv(f64::from)
+}
+
+fn narrow<D: Dimension>(array: &ArrayRef<f64, D>) -> Array<f32, D> {
+    array.mapv(|value| value as f32)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::relative_error;
+
+    #[test]
+    fn relative_error_hides_no_fault() {
+        assert_eq!(relative_error(&[3.0, 4.5], &[3.0, 4.0]), 0.1);
+        assert_eq!(relative_error(&[0.5], &[0.0]), 0.5);
+        for found in [&[f32::NAN, 1.0][..], &[1.0], &[1.0, 1.0, 1.0]] {
+            assert_eq!(relative_error(found, &[1.0, 1.0]), f64::INFINITY);
+        }
+    }
+}

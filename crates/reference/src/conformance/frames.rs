@@ -1,0 +1,184 @@
+//! Cases for descriptors, vectors and scores of frames.
+
+use std::sync::Arc;
+
+use cfk_core::{
+    CfkModel, CfkSettings, Classifier, Features, Frame, Modality, Pca, Planes, Result, prepare,
+};
+use half::f16;
+use half::slice::HalfFloatSliceExt;
+use ndarray::{Array2, Array3};
+
+use super::{Case, filled};
+use crate::samples::{self, DENSE, SPARSE};
+
+impl Case {
+    /// Each modality's descriptors of one frame's planes.
+    pub fn descriptors(name: &str, model: CfkModel, planes: Planes) -> Self {
+        Self::new(name, move |backend| {
+            let describe = model.modalities.iter().map(|part| {
+                let describer = backend.describer(&model.settings, &part.filters, &part.pca)?;
+                let input = planes.input(part.modality, model.settings.image_size)?;
+                Ok(describer.describe(input)?.into_iter().collect())
+            });
+            describe.collect()
+        })
+    }
+
+    /// Each modality's vector of each frame's planes.
+    pub fn planes(name: &str, model: CfkModel, planes: Vec<Planes>) -> Self {
+        Self::new(name, move |backend| {
+            let encoder = backend.frame_encoder(&model, None)?;
+            let vectors = planes.len() * model.modalities.len();
+            filled(vectors, model.settings.vector_len(), |rows| {
+                encoder.encode_planes(&planes, rows)
+            })
+        })
+    }
+
+    /// Each modality's vector of each frame; by way of halves if `halves`.
+    pub fn frames(name: &str, model: CfkModel, frames: Vec<Frame>, halves: bool) -> Self {
+        Self::new(name, move |backend| {
+            let encoder = backend.frame_encoder(&model, None)?;
+            filled(frames.len() * model.modalities.len(), model.settings.vector_len(), |rows| {
+                if !halves {
+                    return encoder.encode(&frames, rows);
+                }
+                let mut narrow = vec![f16::NAN; rows.len()];
+                encoder.encode_f16(&frames, &mut narrow)?;
+                narrow.convert_to_f32_slice(rows);
+                Ok(())
+            })
+        })
+    }
+
+    /// The scores of each frame.
+    pub fn scores(
+        name: &str,
+        model: CfkModel,
+        classifier: Arc<Classifier>,
+        frames: Vec<Frame>,
+    ) -> Self {
+        Self::new(name, move |backend| {
+            let encoder = backend.frame_encoder(&model, Some(classifier.clone()))?;
+            filled(frames.len(), classifier.scores_len(), |scores| encoder.score(&frames, scores))
+        })
+    }
+}
+
+pub fn descriptor_cases() -> Result<Vec<Case>> {
+    let mut cases = Vec::from_iter(
+        inputs()?.into_iter().map(|(name, model, planes)| Case::descriptors(name, model, planes)),
+    );
+    let mut model = usual_model();
+    model.settings.dimensions = model.settings.filters;
+    model.modalities.iter_mut().for_each(|part| part.pca = Pca::identity(model.settings.filters));
+    let planes = samples::planes(&model.settings, 1);
+    cases.push(Case::descriptors("responses, before PCA", model, planes));
+    Ok(cases)
+}
+
+pub fn vector_cases() -> Result<Vec<Case>> {
+    let usual = usual_model();
+    let mut inputs = inputs()?;
+    let with = |settings| CfkModel { settings, ..usual.clone() };
+    let settings = || usual.settings.clone();
+    let fitted = |gaussians, modalities: &[Modality], density| {
+        samples::cfk_model(&CfkSettings { gaussians, ..settings() }, modalities, density, 2)
+    };
+    let variants = [
+        ("dense posteriors", fitted(37, &Modality::ALL, DENSE)),
+        ("one Gaussian", fitted(1, &[Modality::Rgb, Modality::Normals], SPARSE)),
+        ("depth alone", fitted(16, &[Modality::Depth], SPARSE)),
+        ("no pyramid", with(CfkSettings { pyramid: false, ..settings() })),
+        ("alpha 1", with(CfkSettings { alpha: 1.0, ..settings() })),
+    ];
+    inputs.extend(variants.map(|(name, model)| (name, model, samples::planes(&settings(), 3))));
+    let mut cases = Vec::from_iter(
+        inputs.into_iter().map(|(name, model, planes)| Case::planes(name, model, vec![planes])),
+    );
+    cases.extend([
+        Case::frames("frames of unequal size", usual.clone(), unequal_frames(), false),
+        Case::frames("rows of halves", usual.clone(), unequal_frames(), true),
+        Case::batching(&unequal_frames(), |frames| Case::frames("", usual.clone(), frames, false)),
+    ]);
+    Ok(cases)
+}
+
+pub fn score_cases() -> Result<Vec<Case>> {
+    let model = usual_model();
+    let case = |classes, frames| {
+        let classifier = samples::classifier(&Features::Cfk(model.clone()), classes, 4);
+        Case::scores(&format!("{classes} classes"), model.clone(), classifier.into(), frames)
+    };
+    Ok(vec![
+        case(2, unequal_frames()),
+        case(51, unequal_frames()),
+        Case::batching(&unequal_frames(), |frames| case(5, frames)),
+    ])
+}
+
+/// Models and planes that try every stage: odd sizes, and images that are hard to round well.
+fn inputs() -> Result<Vec<(&'static str, CfkModel, Planes)>> {
+    let sized = |name, sizes, modalities: &[Modality]| {
+        let model = model(sizes, modalities);
+        let planes = samples::planes(&model.settings, 5);
+        (name, model, planes)
+    };
+    let usual = usual_model();
+    let size = usual.settings.image_size;
+    let drawn = |name, colour: fn(usize, usize) -> u8, depth: fn(usize, usize) -> f32| {
+        let frame = Frame {
+            color: Some(Array3::from_shape_fn((size, size, 3), |(y, x, _)| colour(y, x))),
+            depth: Some(Array2::from_shape_fn((size, size), |(y, x)| depth(y, x))),
+            ..Frame::default()
+        };
+        let planes = prepare::planes(&frame, &usual.settings, &Modality::ALL);
+        planes.map(|planes| (name, usual.clone(), planes))
+    };
+    Ok(vec![
+        ("odd sizes", usual.clone(), samples::planes(&usual.settings, 6)),
+        sized("the smallest sizes", [4, 2, 3, 1, 2], &Modality::ALL),
+        sized("an even patch", [22, 4, 16, 16, 8], &Modality::ALL),
+        sized("a patch of 21", [31, 21, 9, 5, 3], &[Modality::Gray, Modality::Normals]),
+        sized("the paper's widths", [25, 9, 128, 80, 256], &[Modality::Rgb, Modality::Depth]),
+        sized("more filters than the paper's", [17, 5, 161, 131, 7], &[Modality::Gray]),
+        drawn("a flat image", |_, _| 128, |_, _| 700.0)?,
+        drawn(
+            "one far outlier",
+            |y, x| if (y, x) == (11, 14) { 255 } else { (y * x % 3) as u8 },
+            |y, x| if (y, x) == (11, 14) { 65_535.0 } else { (700 + y * x % 3) as f32 },
+        )?,
+        drawn(
+            "fine detail on a large offset",
+            |y, x| (250 + (y * y + x) % 5) as u8,
+            |y, x| 60_000.0 + 0.25 * ((y * y + 3 * x) % 7) as f32,
+        )?,
+        drawn(
+            "fine detail beside a deep step",
+            |y, x| (y * x % 4 + 250 * usize::from(x > 12)) as u8,
+            |y, x| (700 + y * x % 4 + 8000 * usize::from(x > 12)) as f32,
+        )?,
+    ])
+}
+
+fn usual_model() -> CfkModel {
+    model([29, 7, 21, 11, 19], &Modality::ALL)
+}
+
+fn model(sizes: [usize; 5], modalities: &[Modality]) -> CfkModel {
+    let [image_size, patch_size, filters, dimensions, gaussians] = sizes;
+    let settings = CfkSettings {
+        image_size,
+        patch_size,
+        filters,
+        dimensions,
+        gaussians,
+        ..Default::default()
+    };
+    samples::cfk_model(&settings, modalities, SPARSE, 7)
+}
+
+fn unequal_frames() -> Vec<Frame> {
+    [(20, 23), (71, 45), (29, 29)].map(|(height, width)| samples::frame(height, width, 8)).into()
+}

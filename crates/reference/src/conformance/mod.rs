@@ -1,0 +1,174 @@
+//! One suite that holds any backend to the reference, stage by stage.
+//!
+//! ```
+//! use cfk_core::Precision;
+//! use cfk_reference::Reference;
+//! use cfk_reference::conformance::Stage;
+//!
+//! Stage::Statistics.assert_conforms(&[(&Reference, Precision::F32)]);
+//! ```
+
+mod clouds;
+mod frames;
+mod sets;
+
+use std::sync::OnceLock;
+
+use cfk_core::{Backend, Precision, Result};
+
+use crate::{Reference, relative_error};
+
+/// A part of a backend's work that can be checked by itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// Filters, local normalisation and PCA.
+    Descriptors,
+    /// Posteriors and their sums.
+    Statistics,
+    /// From planes or frames to vectors.
+    Frames,
+    /// From frames to scores.
+    Scores,
+    /// From descriptor sets to vectors.
+    Sets,
+    /// 3DmFV.
+    Clouds,
+}
+
+impl Stage {
+    /// Every stage.
+    pub const ALL: [Self; 6] =
+        [Self::Descriptors, Self::Statistics, Self::Frames, Self::Scores, Self::Sets, Self::Clouds];
+
+    /// The stage's cases, on generated inputs of small and odd sizes.
+    pub fn cases(self) -> Result<Vec<Case>> {
+        match self {
+            Self::Descriptors => frames::descriptor_cases(),
+            Self::Statistics => sets::statistics_cases(),
+            Self::Frames => frames::vector_cases(),
+            Self::Scores => frames::score_cases(),
+            Self::Sets => sets::vector_cases(),
+            Self::Clouds => clouds::cases(),
+        }
+    }
+
+    /// Runs the cases on each backend, and panics with a list of all that fail.
+    #[track_caller]
+    pub fn assert_conforms(self, backends: &[(&dyn Backend, Precision)]) {
+        let mut failures = String::new();
+        for case in self.cases().expect("the generated cases are valid") {
+            for &(backend, precision) in backends {
+                if let Err(failure) = case.check(backend, precision) {
+                    failures += &format!("\n{failure}");
+                }
+            }
+        }
+        assert!(failures.is_empty(), "{self:?} do not conform:{failures}");
+    }
+}
+
+/// An output, in parts that must each be within the tolerance: rows, modalities or kinds of sum.
+type Parts = Vec<Vec<f32>>;
+type Run = Box<dyn Fn(&dyn Backend) -> Result<Parts>>;
+
+/// One input, and what a backend must make of it.
+pub struct Case {
+    /// What is special about the input.
+    pub name: String,
+    run: Run,
+    expected: Expected,
+}
+
+enum Expected {
+    /// Known values, or else the reference's, which are worked out once.
+    Near(OnceLock<Parts>),
+    /// Exactly what the backend itself gives in this other way.
+    SameAs(Run),
+}
+
+impl Case {
+    /// The largest relative L2 error of any part of the backend's output.
+    pub fn error(&self, backend: &dyn Backend) -> Result<f64> {
+        let found = (self.run)(backend)?;
+        let worst = |expected: &Parts| {
+            let errors = found.iter().zip(expected).map(|(a, b)| relative_error(a, b));
+            errors.fold(if found.len() == expected.len() { 0.0 } else { f64::INFINITY }, f64::max)
+        };
+        Ok(match &self.expected {
+            Expected::SameAs(other) => worst(&other(backend)?),
+            Expected::Near(known) => match known.get() {
+                Some(expected) => worst(expected),
+                None => (self.run)(&Reference).map(|parts| worst(known.get_or_init(|| parts)))?,
+            },
+        })
+    }
+
+    /// The largest error that passes.
+    pub fn tolerance(&self, precision: Precision) -> f64 {
+        match self.expected {
+            Expected::Near(_) => precision.tolerance(),
+            Expected::SameAs(_) => 0.0,
+        }
+    }
+
+    /// The error if it passes, or else a line that says what failed.
+    pub fn check(&self, backend: &dyn Backend, precision: Precision) -> Result<f64, String> {
+        let limit = self.tolerance(precision);
+        let cause = match self.error(backend) {
+            Ok(error) if error <= limit => return Ok(error),
+            Ok(error) => format!("an error of {error:.1e} is over {limit:e}"),
+            Err(error) => error.to_string(),
+        };
+        Err(format!("{}, on {} at {precision:?}: {cause}", self.name, backend.name()))
+    }
+
+    /// Expects these parts, which come from elsewhere, in place of the reference's.
+    #[must_use]
+    pub fn expecting(self, parts: Vec<Vec<f32>>) -> Self {
+        Self { expected: Expected::Near(parts.into()), ..self }
+    }
+
+    fn new(name: &str, run: impl Fn(&dyn Backend) -> Result<Parts> + 'static) -> Self {
+        Self { name: name.into(), run: Box::new(run), expected: Expected::Near(OnceLock::new()) }
+    }
+
+    /// A case in which `inputs` must give the same values together as one at a time.
+    fn batching<T: Clone>(inputs: &[T], case: impl Fn(Vec<T>) -> Self) -> Self {
+        let alone: Vec<Self> = inputs.iter().map(|input| case(vec![input.clone()])).collect();
+        let one_by_one = move |backend: &dyn Backend| {
+            let parts: Result<Vec<Parts>> = alone.iter().map(|case| (case.run)(backend)).collect();
+            Ok(parts?.concat())
+        };
+        Self {
+            name: "a batch against its inputs alone".into(),
+            run: case(inputs.to_vec()).run,
+            expected: Expected::SameAs(Box::new(one_by_one)),
+        }
+    }
+}
+
+/// Has `fill` write `count` parts of `len` values. They start as NaN, so that a gap shows.
+fn filled(count: usize, len: usize, fill: impl FnOnce(&mut [f32]) -> Result<()>) -> Result<Parts> {
+    let mut values = vec![f32::NAN; count * len];
+    fill(&mut values)?;
+    Ok(values.chunks(len).map(<[f32]>::to_vec).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_reference_gives_the_known_values() {
+        Stage::Sets.assert_conforms(&[(&Reference, Precision::F32)]);
+    }
+
+    #[test]
+    fn a_wrong_value_or_a_missing_part_fails() {
+        let case = || Case::new("ones", |_| Ok(vec![vec![1.0]]));
+        let near = case().expecting(vec![vec![1.005]]);
+        assert!(near.check(&Reference, Precision::Fast).is_ok());
+        assert!(near.check(&Reference, Precision::F32).is_err());
+        assert!(case().expecting(vec![vec![1.0]; 2]).check(&Reference, Precision::Fast).is_err());
+    }
+}

@@ -1,0 +1,136 @@
+//! From planes to a Fisher vector for each bin of the pyramid, and on to scores.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use cfk_core::{
+    Assignment, CfkModel, CfkSettings, Classifier, Error, Frame, FrameEncoder, ModalityModel,
+    Planes, Result, StageTime, Statistics, prepare,
+};
+use ndarray::{Array1, ArrayView3, Axis};
+use rayon::prelude::*;
+
+use crate::describe::responses;
+use crate::fisher::Mixture;
+use crate::{fill_rows, project};
+
+pub struct Encoder {
+    pub model: CfkModel,
+    pub classifier: Option<Arc<Classifier>>,
+}
+
+impl FrameEncoder for Encoder {
+    fn batch_size(&self) -> usize {
+        1
+    }
+
+    fn encode_planes(&self, planes: &[Planes], rows: &mut [f32]) -> Result<()> {
+        fill_rows(planes, rows, self.model.row_len(), |planes| Ok(self.vectors(planes)?.concat()))
+    }
+
+    fn encode(&self, frames: &[Frame], rows: &mut [f32]) -> Result<()> {
+        fill_rows(frames, rows, self.model.row_len(), |frame| {
+            Ok(self.vectors(&self.planes(frame)?)?.concat())
+        })
+    }
+
+    fn score(&self, frames: &[Frame], scores: &mut [f32]) -> Result<()> {
+        let missing = || Error::Model("the model has no classifier".into());
+        let classifier = self.classifier.as_ref().ok_or_else(missing)?;
+        fill_rows(frames, scores, classifier.scores_len(), |frame| {
+            let mut scores = Vec::new();
+            for (head, vector) in classifier.heads.iter().zip(self.vectors(&self.planes(frame)?)?) {
+                for (weights, &bias) in head.weights.rows().into_iter().zip(&head.bias) {
+                    let product: f64 =
+                        weights.iter().zip(&vector).map(|(w, v)| w.to_f64() * v).sum();
+                    scores.push(f64::from(head.scale) * product + f64::from(bias));
+                }
+            }
+            Ok(scores)
+        })
+    }
+
+    fn time_stages(&self, planes: &[Planes]) -> Result<Vec<StageTime>> {
+        let start = Instant::now();
+        self.encode_planes(planes, &mut vec![0.0; planes.len() * self.model.row_len()])?;
+        Ok(vec![StageTime { stage: "all", elapsed: start.elapsed() }])
+    }
+}
+
+impl Encoder {
+    fn planes(&self, frame: &Frame) -> Result<Planes> {
+        prepare::planes(frame, &self.model.settings, &self.model.modality_list())
+    }
+
+    /// One vector for each modality.
+    fn vectors(&self, planes: &Planes) -> Result<Vec<Vec<f64>>> {
+        let settings = &self.model.settings;
+        self.model.modalities.par_iter().map(|part| vector(settings, part, planes)).collect()
+    }
+}
+
+fn vector(settings: &CfkSettings, part: &ModalityModel, planes: &Planes) -> Result<Vec<f64>> {
+    let input = planes.input(part.modality, settings.image_size)?;
+    let descriptors = project(responses(input, settings.patch_size, &part.filters), &part.pca);
+    let places = if part.modality.is_shape() {
+        places_by_rank(settings, planes.points(settings.image_size)?)
+    } else {
+        places_on_grid(settings.side())
+    };
+    let mixture = Mixture::from(&part.gmm);
+    let mut bins = vec![Statistics::zeros(settings.gaussians, settings.dimensions); 8];
+    for quadrant in 0..4 {
+        for band in 0..3 {
+            let place = Place { quadrant, band };
+            let members: Vec<usize> = (0..places.len()).filter(|&n| places[n] == place).collect();
+            let (members, weights) =
+                (descriptors.select(Axis(0), &members), Array1::ones(members.len()));
+            let sums = mixture.statistics(&members, &weights, Assignment::Soft);
+            for bin in [0, 1 + quadrant, 5 + band] {
+                bins[bin] += &sums;
+            }
+        }
+    }
+    bins.truncate(if settings.pyramid { 8 } else { 1 });
+    Ok(bins.iter().flat_map(|sums| mixture.fisher_vector(sums, &settings.fisher())).collect())
+}
+
+/// Where a descriptor lies: quadrants count in reading order, and bands from the top.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Place {
+    quadrant: usize,
+    band: usize,
+}
+
+fn places_on_grid(side: usize) -> Vec<Place> {
+    let place = |row, column| Place {
+        quadrant: 2 * (row * 2 / side) + column * 2 / side,
+        band: row * 3 / side,
+    };
+    (0..side * side).map(|n| place(n / side, n % side)).collect()
+}
+
+/// Cuts the points at the patch centres into equal counts: by Y, and then each half by X.
+fn places_by_rank(settings: &CfkSettings, xyz: ArrayView3<f32>) -> Vec<Place> {
+    let (side, margin) = (settings.side(), settings.patch_size / 2);
+    // The sort is stable, so ties go by position.
+    let sorted = |mut members: Vec<usize>, axis: usize| {
+        let value = |n: &usize| xyz[[axis, margin + n / side, margin + n % side]] + 0.0;
+        members.sort_by(|a, b| value(a).total_cmp(&value(b)));
+        members.into_iter().enumerate()
+    };
+    let count = side * side;
+    let mut places = vec![Place { quadrant: 0, band: 0 }; count];
+    for (rank, n) in sorted((0..count).collect(), 1) {
+        places[n] = Place { quadrant: 2 * (rank * 2 / count), band: rank * 3 / count };
+    }
+    for left_quadrant in [0, 2] {
+        let half: Vec<usize> =
+            (0..count).filter(|&n| places[n].quadrant == left_quadrant).collect();
+        let count = half.len();
+        for (rank, n) in sorted(half, 0) {
+            places[n].quadrant += rank * 2 / count;
+        }
+    }
+    places
+}
