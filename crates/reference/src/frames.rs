@@ -134,3 +134,40 @@ fn places_by_rank(settings: &CfkSettings, xyz: ArrayView3<f32>) -> Vec<Place> {
     }
     places
 }
+
+#[cfg(test)]
+mod tests {
+    use cfk_core::pyramid;
+    use ndarray::Array3;
+    use rand::{RngExt, SeedableRng};
+    use rand_pcg::Pcg64;
+
+    use super::*;
+
+    #[test]
+    fn pyramid_cells_partition_the_descriptors_into_the_right_bins() {
+        let rng = &mut Pcg64::seed_from_u64(0);
+        for _ in 0..300 {
+            let patch_size = rng.random_range(2..12);
+            let image_size = patch_size + rng.random_range(2..30);
+            let settings = CfkSettings { image_size, patch_size, ..CfkSettings::default() };
+            // Few levels make many ties, among them −0 with +0.
+            let levels = 10f32.powi(rng.random_range(-1..4));
+            let xyz = Array3::from_shape_simple_fn((3, image_size, image_size), || {
+                rng.random_range(-levels..levels).round()
+            });
+            let on_grid = (pyramid::grid_cells(&settings), places_on_grid(settings.side()));
+            let by_rank = (
+                pyramid::point_cells(&settings, xyz.view()),
+                places_by_rank(&settings, xyz.view()),
+            );
+            for (cells, places) in [on_grid, by_rank] {
+                assert_eq!(cells.len(), places.len());
+                for (cell, Place { quadrant, band }) in cells.into_iter().zip(places) {
+                    let bins = (0..8).filter(|&bin| pyramid::BINS[bin].contains(&cell.into()));
+                    assert_eq!(Vec::from_iter(bins), [0, 1 + quadrant, 5 + band], "{settings:?}");
+                }
+            }
+        }
+    }
+}

@@ -2,6 +2,7 @@
 
 use cfk_core::{Cloud, GridSettings, Result, limits};
 
+use super::properties::{SEEDS, random_cloud, repeatable};
 use super::{Case, filled};
 use crate::samples;
 
@@ -20,11 +21,12 @@ pub fn cases() -> Result<Vec<Case>> {
     let mut cases = Vec::from_iter((2..=limits::MAX_GRID).map(|grid| {
         Case::clouds(&format!("grid {grid}"), grid, vec![samples::cloud(203, grid as u64)])
     }));
-    let unequal = [2, 17, 1024, 65].map(|count| samples::cloud(count, 1));
+    let unequal = [2, 17, 5003, 65].map(|count| samples::cloud(count, 1));
     let points = samples::points(300, 2);
     let moved = |to: fn([f64; 3]) -> [f64; 3]| Vec::from_iter(points.iter().copied().map(to));
-    let one = |name, points: &[[f64; 3]]| Ok(Case::clouds(name, 8, vec![Cloud::new(points)?]));
-    let at_origin: Result<Case> = one("", &points);
+    let one = |name, points: &[[f64; 3]]| {
+        Cloud::new(points).map(|cloud| Case::clouds(name, 8, vec![cloud]))
+    };
     cases.extend([
         Case::clouds("clouds of unequal size", 5, unequal.to_vec()),
         Case::clouds("70,001 points", 3, vec![samples::cloud(70_001, 3)]),
@@ -32,8 +34,8 @@ pub fn cases() -> Result<Vec<Case>> {
         one("a flat cloud", &moved(|[x, y, _]| [x, y, 0.0]))?,
         one("a far outlier", &[&points[..], &[[900.0, -400.0, 250.0]]].concat())?,
         one("UTM coordinates", &moved(|[x, y, z]| [x + 5e5, y + 5.4e6, z + 300.0]))?
-            .expecting((at_origin?.run)(&crate::Reference)?),
-        Case::batching(&unequal, |clouds| Case::clouds("", 4, clouds)),
+            .expecting(one("", &points)?.reference()?),
+        repeatable(&unequal, |clouds| Case::clouds("", 4, clouds)),
     ]);
-    Ok(cases)
+    cases.into_iter().map(Ok).chain((0..SEEDS).map(random_cloud)).collect()
 }

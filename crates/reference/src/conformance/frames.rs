@@ -9,6 +9,7 @@ use half::f16;
 use half::slice::HalfFloatSliceExt;
 use ndarray::{Array2, Array3};
 
+use super::properties::{SEEDS, random_frame, repeatable};
 use super::{Case, filled};
 use crate::samples::{self, DENSE, SPARSE};
 
@@ -100,8 +101,9 @@ pub fn vector_cases() -> Result<Vec<Case>> {
     cases.extend([
         Case::frames("frames of unequal size", usual.clone(), unequal_frames(), false),
         Case::frames("rows of halves", usual.clone(), unequal_frames(), true),
-        Case::batching(&unequal_frames(), |frames| Case::frames("", usual.clone(), frames, false)),
+        repeatable(&unequal_frames(), |frames| Case::frames("", usual.clone(), frames, false)),
     ]);
+    cases.extend((0..SEEDS).map(random_frame));
     Ok(cases)
 }
 
@@ -114,7 +116,7 @@ pub fn score_cases() -> Result<Vec<Case>> {
     Ok(vec![
         case(2, unequal_frames()),
         case(51, unequal_frames()),
-        Case::batching(&unequal_frames(), |frames| case(5, frames)),
+        repeatable(&unequal_frames(), |frames| case(5, frames)),
     ])
 }
 

@@ -10,6 +10,7 @@
 
 mod clouds;
 mod frames;
+mod properties;
 mod sets;
 
 use std::sync::OnceLock;
@@ -69,7 +70,7 @@ impl Stage {
 
 /// An output, in parts that must each be within the tolerance: rows, modalities or kinds of sum.
 type Parts = Vec<Vec<f32>>;
-type Run = Box<dyn Fn(&dyn Backend) -> Result<Parts>>;
+type Run = Box<dyn Fn(&dyn Backend) -> Result<Parts> + Send + Sync>;
 
 /// One input, and what a backend must make of it.
 pub struct Case {
@@ -98,7 +99,7 @@ impl Case {
             Expected::SameAs(other) => worst(&other(backend)?),
             Expected::Near(known) => match known.get() {
                 Some(expected) => worst(expected),
-                None => (self.run)(&Reference).map(|parts| worst(known.get_or_init(|| parts)))?,
+                None => self.reference().map(|parts| worst(known.get_or_init(|| parts)))?,
             },
         })
     }
@@ -128,22 +129,15 @@ impl Case {
         Self { expected: Expected::Near(parts.into()), ..self }
     }
 
-    fn new(name: &str, run: impl Fn(&dyn Backend) -> Result<Parts> + 'static) -> Self {
+    fn new(
+        name: &str,
+        run: impl Fn(&dyn Backend) -> Result<Parts> + Send + Sync + 'static,
+    ) -> Self {
         Self { name: name.into(), run: Box::new(run), expected: Expected::Near(OnceLock::new()) }
     }
 
-    /// A case in which `inputs` must give the same values together as one at a time.
-    fn batching<T: Clone>(inputs: &[T], case: impl Fn(Vec<T>) -> Self) -> Self {
-        let alone: Vec<Self> = inputs.iter().map(|input| case(vec![input.clone()])).collect();
-        let one_by_one = move |backend: &dyn Backend| {
-            let parts: Result<Vec<Parts>> = alone.iter().map(|case| (case.run)(backend)).collect();
-            Ok(parts?.concat())
-        };
-        Self {
-            name: "a batch against its inputs alone".into(),
-            run: case(inputs.to_vec()).run,
-            expected: Expected::SameAs(Box::new(one_by_one)),
-        }
+    fn reference(&self) -> Result<Parts> {
+        (self.run)(&Reference)
     }
 }
 

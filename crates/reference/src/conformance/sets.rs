@@ -3,6 +3,7 @@
 use cfk_core::{Assignment, Convention, DescriptorSet, FisherModel, FisherSettings, Gmm, Result};
 use ndarray::{Array1, Axis, arr1, array};
 
+use super::properties::{SEEDS, random_set, repeatable};
 use super::{Case, filled};
 use crate::narrow;
 use crate::samples::{self, DENSE, SPARSE};
@@ -32,7 +33,11 @@ impl Case {
 
 pub fn statistics_cases() -> Result<Vec<Case>> {
     let case = |(name, gmm, assignment, set)| Case::statistics(name, gmm, assignment, set);
-    Ok(inputs()?.into_iter().map(case).collect())
+    let gmm = samples::mixture(19, 11, SPARSE, 1);
+    let on_any_threads = repeatable(&[samples::set(&gmm, 20_011, 2)], |mut sets| {
+        case(("", gmm.clone(), Assignment::Soft, sets.remove(0)))
+    });
+    Ok(inputs()?.into_iter().map(case).chain([on_any_threads]).collect())
 }
 
 pub fn vector_cases() -> Result<Vec<Case>> {
@@ -69,7 +74,7 @@ pub fn vector_cases() -> Result<Vec<Case>> {
     let pca = samples::pca(11, 45, 3);
     let lifted = DescriptorSet::new(sets[1].rows().dot(&pca.basis) + &pca.mean)?;
     cases.push(Case::sets("PCA", FisherModel { pca: Some(pca), ..model(usual()) }, vec![lifted]));
-    cases.push(Case::batching(&sets, |sets| Case::sets("", model(usual()), sets)));
+    cases.push(repeatable(&sets, |sets| Case::sets("", model(usual()), sets)));
     cases.extend([
         standard_normal("x = 2", &[2.0], raw(), &[2.0, 2.121_32])?,
         standard_normal("x = 2, scikit-image", &[2.0], skimage(raw()), &[0.0, 2.0, -2.121_32])?,
@@ -77,7 +82,7 @@ pub fn vector_cases() -> Result<Vec<Case>> {
         standard_normal("x = 40", &[40.0], raw(), &[40.0, 1130.6637])?,
         standard_normal("x = ±1, normalised", &[1.0, -1.0], usual(), &[0.0, 0.0])?,
     ]);
-    Ok(cases)
+    cases.into_iter().map(Ok).chain((0..SEEDS).map(random_set)).collect()
 }
 
 fn raw() -> FisherSettings {
