@@ -1,0 +1,177 @@
+//! The loop that both solvers share.
+//!
+//! The weights are far larger than any cache, so they are read and written once for a block of
+//! rows, not once for a row. Within the block, the rows' products with one another tell how each
+//! step moves the other scores, which makes the steps exactly those of a row-by-row solver.
+
+use cfk_core::{Progress, Result};
+use ndarray::Array1;
+use rand::SeedableRng;
+use rand::seq::SliceRandom;
+use rand_pcg::Pcg64;
+
+use super::products::{Pair, Weights, gram};
+use super::{Example, Svm};
+use crate::compact::CompactRows;
+
+/// Rows in a block.
+pub const BLOCK_ROWS: usize = 128;
+/// Passes take turns among this many random divisions into blocks. A fresh one for each pass would
+/// need fresh Gram matrices; with only one, weight is slow to move between blocks.
+pub const LAYOUTS: usize = 3;
+
+/// Rows in a block, out of `examples`. A few are one block, which is then solved outright.
+pub fn block_rows(examples: usize) -> usize {
+    if examples <= 4 * BLOCK_ROWS { examples } else { BLOCK_ROWS }
+}
+
+/// A solver: it chooses the steps, and knows when to stop.
+pub trait Method {
+    /// Whether this pass is to look at an example for a class.
+    fn wants(&self, example: usize, class: usize) -> bool;
+
+    /// Takes steps on the wanted `rows` of a block, whose order is free.
+    fn improve(&mut self, problem: &mut Subproblem, rows: &mut [usize]);
+
+    /// Ends a pass, and tells what part of the work is done: 1 when all of it is.
+    fn finish_pass(&mut self) -> f64;
+
+    /// The factor that turns the sum of a class's steps into its weights.
+    fn scale(&self, class: usize) -> f64;
+}
+
+/// Runs `method` over the examples until it is done.
+pub fn train(
+    rows: &dyn CompactRows,
+    examples: &[Example],
+    classes: usize,
+    method: &mut dyn Method,
+    seed: u64,
+    progress: Progress,
+) -> Result<Svm> {
+    let mut random = Pcg64::seed_from_u64(seed);
+    let size = block_rows(examples.len());
+    let layouts = if size == examples.len() { 1 } else { LAYOUTS };
+    let mut layouts: Vec<_> =
+        (0..layouts).map(|_| Block::divide(examples.len(), size, &mut random)).collect();
+    let mut trainer = Trainer {
+        rows,
+        examples,
+        weights: Weights::zeros(classes, rows.row_len()),
+        bias: vec![0.0; classes],
+    };
+    let (mut passes, mut done) = (0, 0.0);
+    while done < 1.0 {
+        let turn = passes % layouts.len();
+        layouts[turn].shuffle(&mut random);
+        for block in &mut layouts[turn] {
+            progress.report("classifier", (100.0 * done) as usize, 100)?;
+            trainer.visit(block, method);
+        }
+        done = method.finish_pass().max(done);
+        passes += 1;
+    }
+    let scales: Vec<f32> = (0..classes).map(|class| method.scale(class) as f32).collect();
+    let bias = Array1::from_shape_fn(classes, |class| trainer.bias[class] * scales[class]);
+    Ok(Svm { weights: trainer.weights.into_array(&scales), bias, passes })
+}
+
+struct Block {
+    /// Indices of examples.
+    members: Vec<usize>,
+    /// `[members, members]`, once it has been needed.
+    gram: Option<Vec<f32>>,
+}
+
+impl Block {
+    fn divide(examples: usize, size: usize, random: &mut Pcg64) -> Vec<Self> {
+        let mut order: Vec<usize> = (0..examples).collect();
+        order.shuffle(random);
+        order.chunks(size).map(|members| Self { members: members.to_vec(), gram: None }).collect()
+    }
+}
+
+struct Trainer<'a> {
+    rows: &'a dyn CompactRows,
+    examples: &'a [Example],
+    weights: Weights,
+    bias: Vec<f32>,
+}
+
+impl Trainer<'_> {
+    fn visit(&mut self, block: &mut Block, method: &mut dyn Method) {
+        let (members, size) = (&block.members, block.members.len());
+        let wanted: Vec<Pair> = (0..self.bias.len())
+            .flat_map(|class| (0..size).map(move |row| Pair { class, row }))
+            .filter(|pair| method.wants(members[pair.row], pair.class))
+            .collect();
+        if wanted.is_empty() {
+            return;
+        }
+        let rows: Vec<_> =
+            members.iter().map(|&member| self.rows.row(self.examples[member].row)).collect();
+        // The bias is the weight of a feature that is 1 in every row.
+        let gram = block
+            .gram
+            .get_or_insert_with(|| gram(&rows).iter().map(|product| product + 1.0).collect());
+        let mut products = self.weights.score(&rows, &wanted).into_iter();
+
+        let (mut changed, mut amounts) = (Vec::new(), Vec::new());
+        for pairs in wanted.chunk_by(|a, b| a.class == b.class) {
+            let class = pairs[0].class;
+            let (scores, steps) = (vec![0.0; size], vec![0.0; size]);
+            let mut problem =
+                Subproblem { class, members, examples: self.examples, gram, scores, steps };
+            let mut wanted_rows: Vec<usize> = pairs.iter().map(|pair| pair.row).collect();
+            for (&row, product) in wanted_rows.iter().zip(&mut products) {
+                problem.scores[row] = product + self.bias[class];
+            }
+            method.improve(&mut problem, &mut wanted_rows);
+            for &pair in pairs.iter().filter(|pair| problem.steps[pair.row] != 0.0) {
+                changed.push(pair);
+                amounts.push(problem.steps[pair.row] as f32);
+            }
+            self.bias[class] += problem.steps.iter().sum::<f64>() as f32;
+        }
+        self.weights.add(&rows, &changed, &amounts);
+    }
+}
+
+/// One class on one block.
+pub struct Subproblem<'a> {
+    /// The class's index.
+    pub class: usize,
+    /// The index of the example in each row.
+    pub members: &'a [usize],
+    examples: &'a [Example],
+    gram: &'a [f32],
+    scores: Vec<f32>,
+    /// How much of each row is to be added to the weights.
+    steps: Vec<f64>,
+}
+
+impl Subproblem<'_> {
+    /// A wanted row's score, times its label of ±1.
+    pub fn margin(&self, row: usize) -> f64 {
+        self.label(row) * f64::from(self.scores[row])
+    }
+
+    /// A row's squared length, which is at least 1.
+    pub fn squared_norm(&self, row: usize) -> f64 {
+        f64::from(self.gram[row * (self.members.len() + 1)])
+    }
+
+    /// Adds `amount` times the row, times its label, to the weights.
+    pub fn step(&mut self, row: usize, amount: f64) {
+        let amount = amount * self.label(row);
+        self.steps[row] += amount;
+        let products = &self.gram[row * self.members.len()..];
+        for (score, product) in self.scores.iter_mut().zip(products) {
+            *score += amount as f32 * product;
+        }
+    }
+
+    fn label(&self, row: usize) -> f64 {
+        if self.examples[self.members[row]].class == self.class { 1.0 } else { -1.0 }
+    }
+}
