@@ -39,8 +39,7 @@ impl Dual {
             gap: 1.0,
         };
         // Solving one of several blocks exactly is wasted when the next moves its margins.
-        let max_sweeps =
-            if block_rows(examples) == examples { 1000 } else { 2 };
+        let max_sweeps = if block_rows(examples) == examples { 1000 } else { 2 };
         let random = Pcg64::seed_from_u64(!seed);
         Self { cost, classes: vec![class; classes], max_sweeps, passes: 0, random }
     }
@@ -166,8 +165,7 @@ impl Class {
         if matches!(self.stage, Stage::Waiting | Stage::Finished) {
             return;
         }
-        let drift =
-            DRIFT * (self.squared_violations / self.violations.max(1) as f64).sqrt();
+        let drift = DRIFT * (self.squared_violations / self.violations.max(1) as f64).sqrt();
         (self.squared_violations, self.violations) = (0.0, 0);
         self.variables.iter_mut().for_each(|variable| variable.leeway -= drift as f32);
 

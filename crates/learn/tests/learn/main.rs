@@ -24,13 +24,17 @@ fn noise(rows: usize, columns: usize, seed: u64) -> Array2<f32> {
 fn blobs(rows: usize, columns: usize, clusters: usize, spread: f32, seed: u64) -> Array2<f32> {
     let centres = noise(clusters, columns, !seed) * spread;
     let mut points = noise(rows, columns, seed);
-    points.indexed_iter_mut().for_each(|((row, at), value)| *value += centres[[row % clusters, at]]);
+    points
+        .indexed_iter_mut()
+        .for_each(|((row, at), value)| *value += centres[[row % clusters, at]]);
     points
 }
 
 #[track_caller]
 fn assert_same_on_any_threads<T: PartialEq + Send>(work: impl Fn() -> T + Sync) {
-    let on = |threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(&work);
+    let on = |threads| {
+        rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(&work)
+    };
     assert!(on(1) == on(3));
 }
 

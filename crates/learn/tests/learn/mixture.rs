@@ -26,10 +26,14 @@ fn separate_clusters_are_recovered_from_memory_or_a_stream() {
         for cluster in 0..5 {
             let members = points.slice(ndarray::s![cluster..;5, ..]);
             let mean = members.mean_axis(Axis(0)).unwrap();
-            let found = (0..5).find(|&index| relative_error(fit.gmm.means().row(index), &mean) < 1e-4);
+            let found =
+                (0..5).find(|&index| relative_error(fit.gmm.means().row(index), &mean) < 1e-4);
             let found = found.expect("a Gaussian lies on each cluster");
             assert!((fit.gmm.weights()[found] - 0.2).abs() < 1e-4);
-            assert!(relative_error(fit.gmm.variances().row(found), &members.var_axis(Axis(0), 0.0)) < 1e-3);
+            assert!(
+                relative_error(fit.gmm.variances().row(found), &members.var_axis(Axis(0), 0.0))
+                    < 1e-3
+            );
         }
     }
 }
@@ -37,12 +41,17 @@ fn separate_clusters_are_recovered_from_memory_or_a_stream() {
 #[test]
 fn an_offset_costs_no_precision() {
     let gmm = fit(array![[9999.0], [10001.0]], 1).unwrap().gmm;
-    assert!((gmm.means()[[0, 0]] - 10000.0).abs() < 1e-3 && (gmm.variances()[[0, 0]] - 1.0).abs() < 1e-4, "{gmm:?}");
+    assert!(
+        (gmm.means()[[0, 0]] - 10000.0).abs() < 1e-3
+            && (gmm.variances()[[0, 0]] - 1.0).abs() < 1e-4,
+        "{gmm:?}"
+    );
 }
 
 #[test]
 fn repeated_points_get_the_floor() {
-    let points = Array2::from_shape_fn((23, 2), |(row, at)| (row.saturating_sub(19) * (10 + at)) as f32);
+    let points =
+        Array2::from_shape_fn((23, 2), |(row, at)| (row.saturating_sub(19) * (10 + at)) as f32);
     let floor = 1e-4 * points.column(1).var(0.0);
     let gmm = fit(points.clone(), 2).unwrap().gmm;
     let repeated = usize::from(gmm.weights()[1] > 0.5);
@@ -57,7 +66,9 @@ fn distinct_points_are_counted_in_all_the_data() {
     let mut points = Array2::zeros((5000, 1));
     (points[[10, 0]], points[[20, 0]], points[[30, 0]]) = (1.0, 2.0, -0.0);
     let set = DescriptorSet::new(points).unwrap();
-    let streamed = |gaussians| fit_with(&set, &GmmOptions { sample_bytes: 0, ..GmmOptions::new(gaussians, 0) });
+    let streamed = |gaussians| {
+        fit_with(&set, &GmmOptions { sample_bytes: 0, ..GmmOptions::new(gaussians, 0) })
+    };
     assert_refused(streamed(4), "4 Gaussians cannot be fitted to 3 distinct");
     assert_eq!(streamed(3).unwrap().gmm.gaussians(), 3);
 }

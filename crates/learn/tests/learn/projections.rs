@@ -67,13 +67,22 @@ fn filters_are_the_clusters_of_whitened_patches() {
     assert!(relative_error(zca.t(), &zca) < 1e-6);
     let whitened = (normalised - bank.patch_mean.mapv(f64::from)).dot(&zca);
     for cluster in 0..4 {
-        let mean = whitened.slice(s![cluster..;4, ..]).mean_axis(Axis(0)).unwrap();
-        assert!(bank.centroids.rows().into_iter().any(|centre| relative_error(centre, &mean) < 1e-3));
+        let mean = whitened
+            .slice(s![cluster..;4, ..])
+            .mean_axis(Axis(0))
+            .unwrap()
+            .mapv(|mean| mean as f32);
+        assert!(
+            bank.centroids.rows().into_iter().any(|centre| relative_error(centre, &mean) < 1e-3)
+        );
     }
     assert_same_on_any_threads(|| filters(&patches, 4).unwrap());
 }
 
 #[test]
 fn flat_patches_give_no_filters() {
-    assert_refused(filters(&Array2::from_elem((100, 9), 7.0), 8), "8 filters cannot be learned from 1 distinct");
+    assert_refused(
+        filters(&Array2::from_elem((100, 9), 7.0), 8),
+        "8 filters cannot be learned from 1 distinct",
+    );
 }

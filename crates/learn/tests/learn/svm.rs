@@ -16,10 +16,12 @@ const CLASSES: usize = 7;
 
 impl Problem {
     fn new(examples: usize, row_len: usize) -> Self {
-        let features = (blobs(2 * examples, row_len, CLASSES, 0.4, 0) + 0.5) / (row_len as f32).sqrt();
+        let features =
+            (blobs(2 * examples, row_len, CLASSES, 0.4, 0) + 0.5) / (row_len as f32).sqrt();
         let mut rows = MemoryRows::new(row_len);
         rows.push(features.as_slice().unwrap()).unwrap();
-        let examples = (0..2 * examples).step_by(2).map(|row| Example { row, class: row % CLASSES });
+        let examples =
+            (0..2 * examples).step_by(2).map(|row| Example { row, class: row % CLASSES });
         Self { features, rows, examples: examples.collect() }
     }
 
@@ -32,16 +34,20 @@ impl Problem {
     fn excess(&self, svm: &Svm, cost: f64) -> f64 {
         let ones = Array2::ones((self.features.nrows(), 1));
         let features = concatenate![Axis(1), self.features, ones].mapv(f64::from);
-        let found = concatenate![Axis(1), svm.weights, svm.bias.view().insert_axis(Axis(1))].mapv(f64::from);
+        let found = concatenate![Axis(1), svm.weights, svm.bias.view().insert_axis(Axis(1))]
+            .mapv(f64::from);
         let (mut objective, mut bound) = (0.0, 0.0);
         for (class, found) in found.rows().into_iter().enumerate() {
-            let signed = |example: &Example| &features.row(example.row) * if example.class == class { 1.0 } else { -1.0 };
+            let signed = |example: &Example| {
+                &features.row(example.row) * if example.class == class { 1.0 } else { -1.0 }
+            };
             let signed: Vec<_> = self.examples.iter().map(signed).collect();
             let loss: f64 = signed.iter().map(|row| (1.0 - row.dot(&found)).max(0.0)).sum();
             objective += 0.5 * found.dot(&found) + cost * loss;
             let (mut alphas, mut weights) = (vec![0.0; signed.len()], Array1::zeros(found.len()));
             for (row, alpha) in (0..300).flat_map(|_| signed.iter().zip(0..)) {
-                let best = (alphas[alpha] + (1.0 - row.dot(&weights)) / row.dot(row)).clamp(0.0, cost);
+                let best =
+                    (alphas[alpha] + (1.0 - row.dot(&weights)) / row.dot(row)).clamp(0.0, cost);
                 weights.scaled_add(best - std::mem::replace(&mut alphas[alpha], best), row);
             }
             bound += alphas.iter().sum::<f64>() - 0.5 * weights.dot(&weights);
@@ -52,7 +58,9 @@ impl Problem {
 
 #[test]
 fn the_dual_solver_ends_within_two_percent_of_the_best() {
-    for (examples, row_len, cost) in [(60, 1100, 1.25), (300, 3, 1.25), (700, 530, 10.0), (1300, 20, 0.1)] {
+    for (examples, row_len, cost) in
+        [(60, 1100, 1.25), (300, 3, 1.25), (700, 530, 10.0), (1300, 20, 0.1)]
+    {
         let problem = Problem::new(examples, row_len);
         let svm = problem.train(SvmOptions { cost, ..SvmOptions::default() }).unwrap();
         let excess = problem.excess(&svm, cost.into());
@@ -95,7 +103,12 @@ fn small_values_survive_beside_large_ones() {
         let mut found = [f32::NAN; Group::LEN];
         group.unpack(&mut found);
         let half_step = expected.fold(0.0, |most, value| value.abs().max(most)) / 253.9;
-        assert!(found.iter().zip(expected).all(|(found, expected)| (found - expected).abs() <= half_step));
+        assert!(
+            found
+                .iter()
+                .zip(expected)
+                .all(|(found, expected)| (found - expected).abs() <= half_step)
+        );
     }
 }
 
@@ -105,7 +118,10 @@ fn bad_input_is_refused() {
     assert_refused(problem.rows.push(&[0.0, f32::NAN, 0.0, 0.0]), "NaN");
     assert_refused(problem.rows.push(&[0.0; 5]), "not whole rows");
     assert_refused(problem.train(SvmOptions { cost: 0.0, ..SvmOptions::default() }), "cost is 0");
-    assert_refused(problem.train(SvmOptions { memory: 1000, ..SvmOptions::default() }), "MiB of memory");
+    assert_refused(
+        problem.train(SvmOptions { memory: 1000, ..SvmOptions::default() }),
+        "MiB of memory",
+    );
     problem.examples[0].class = CLASSES;
     assert_refused(problem.train(SvmOptions::default()), "7 classes");
 }
