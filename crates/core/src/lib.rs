@@ -15,6 +15,7 @@ mod output;
 pub mod prepare;
 mod progress;
 pub mod pyramid;
+mod row;
 mod sets;
 mod settings;
 
@@ -27,5 +28,6 @@ pub use model::{CfkModel, Features, FilterBank, FisherModel, ModalityModel, Mode
 pub use model_file::FORMAT_VERSION;
 pub use output::AtomicFile;
 pub use progress::{Progress, Step};
+pub use row::{Images, Kind, Row, Split};
 pub use sets::{Cloud, DescriptorSet};
 pub use settings::{Assignment, CfkSettings, Convention, FisherSettings, GridSettings, Precision};
