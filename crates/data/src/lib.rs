@@ -1,1 +1,29 @@
 //! The file formats and data set layouts of cfk-gpu.
+//!
+//! A [`Dataset`] lists inputs without loading them, and then loads any row from any thread.
+//! A parser takes bytes and fails with `Error::Input`; its caller adds the file's name.
+
+/// Returns early with an `Error::Input`.
+macro_rules! refuse {
+    ($($message:tt)+) => {
+        return Err(cfk_core::Error::Input(format!($($message)+)))
+    };
+}
+
+mod arrays;
+mod camera;
+mod cloud;
+mod content;
+mod dataset;
+mod features;
+mod listing;
+mod picture;
+pub mod render;
+mod scalar;
+
+pub use arrays::read_gmm;
+pub use camera::read_intrinsics;
+pub use cfk_core::{Images, Kind, Row, Split};
+pub use dataset::{Dataset, ReadOptions, Source};
+pub use features::{Dtype, FeatureWriter, csv_text, write_npy};
+pub use listing::read_trials;

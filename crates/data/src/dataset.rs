@@ -1,0 +1,195 @@
+//! A list of inputs, and the loading of each.
+
+use std::path::{Path, PathBuf};
+
+use cfk_core::{Cloud, DescriptorSet, Error, Frame, Intrinsics, Result, ensure, limits};
+use ndarray::Array2;
+
+use crate::arrays::{self, OpenBatches};
+use crate::cloud::{self, Geometry};
+use crate::render::Collection;
+use crate::{Images, Kind, Row, content, listing, picture};
+
+/// Inputs of one kind, in a repeatable order. Rows are loaded one at a time, from any thread.
+#[derive(Clone, Debug)]
+pub struct Dataset {
+    /// The inputs; they may be filtered and reordered.
+    pub rows: Vec<Row>,
+    /// What the user should be told, such as files that were left out.
+    pub notices: Vec<String>,
+    /// The manifests that the rows came from.
+    pub manifests: Vec<PathBuf>,
+    kind: Kind,
+    options: ReadOptions,
+    rendered: Option<Collection>,
+    batches: OpenBatches,
+}
+
+impl Dataset {
+    /// Lists at least one row. A bad input is an error only when its row is loaded.
+    pub fn open(source: &Source, kind: Kind, options: ReadOptions) -> Result<Self> {
+        options.validate()?;
+        let listing::Listing { rows, mut notices, manifests } = listing::list(source, kind)?;
+        let back_projects = kind == Kind::Clouds && rows.iter().any(|row| row.path.is_none());
+        if back_projects && options.intrinsics.is_none() {
+            notices.push("depth is taken to come from a Kinect; give --intrinsics if not".into());
+        }
+        let batches = OpenBatches::default();
+        Ok(Self { rows, notices, manifests, kind, options, rendered: None, batches })
+    }
+
+    /// Frames that have no files, and are rendered when they are loaded.
+    pub fn rendered(collection: Collection) -> Result<Self> {
+        collection.validate()?;
+        Ok(Self {
+            rows: collection.rows(),
+            notices: Vec::new(),
+            manifests: Vec::new(),
+            kind: Kind::Frames,
+            options: ReadOptions::default(),
+            rendered: Some(collection),
+            batches: OpenBatches::default(),
+        })
+    }
+
+    /// What the rows were listed as.
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    /// How the files are read.
+    pub fn options(&self) -> &ReadOptions {
+        &self.options
+    }
+
+    /// Checks, without reading them, that a row's files exist and are not empty.
+    pub fn check(&self, row: &Row) -> Result<()> {
+        let stored = row.files().filter(|_| self.rendered.is_none());
+        stored.map(content::size_of_file).try_for_each(|size| size.map(drop))
+    }
+
+    /// Loads those of `images` that the row has, and its mask.
+    pub fn frame(&self, row: &Row, images: Images) -> Result<Frame> {
+        match self.rendered.as_ref().zip(row.item) {
+            Some((collection, index)) => Ok(images.keep(collection.frame(index))),
+            None => picture::read_frame(row, images, &self.options),
+        }
+    }
+
+    /// Loads a descriptor set. A cloud's descriptors are its centred and scaled points.
+    pub fn set(&self, row: &Row) -> Result<DescriptorSet<'static>> {
+        let set = match row.path.as_deref().ok_or_else(|| row.blame(no_file("a set")))? {
+            path if cloud::holds_only_points(path) => {
+                DescriptorSet::new(Array2::from(self.cloud(row)?.points().to_vec()))
+            }
+            path => self.batches.open(path, row.item)?.set(row.item, row.mask.as_deref()),
+        };
+        set.map_err(|error| row.blame(error))
+    }
+
+    /// Loads a cloud; a mesh is sampled by area.
+    pub fn cloud(&self, row: &Row) -> Result<Cloud> {
+        let points = self.geometry(row)?.sample(self.options.mesh_samples, self.options.seed);
+        Cloud::new(&points).map_err(|error| row.blame(error))
+    }
+
+    /// The finite points or vertices of a cloud as they are stored; there is at least one.
+    pub fn points(&self, row: &Row) -> Result<Vec<[f64; 3]>> {
+        Ok(self.geometry(row)?.finite_points())
+    }
+
+    fn geometry(&self, row: &Row) -> Result<Geometry> {
+        let geometry = match row.path.as_deref() {
+            Some(path) if arrays::is_array_file(path) => {
+                self.batches.open(path, row.item)?.points(row.item).map(Geometry::from)
+            }
+            Some(path) => cloud::read(path, self.options.columns),
+            None => {
+                let frame = self.frame(row, Images::Depth)?;
+                cloud::from_depth(&frame, self.options.intrinsics).ok_or_else(|| no_file("a cloud"))
+            }
+        };
+        geometry.and_then(Geometry::validated).map_err(|error| row.blame(error))
+    }
+}
+
+fn no_file(wanted: &str) -> Error {
+    Error::Input(format!("it has no file that {wanted} can be read from"))
+}
+
+/// Where the inputs are.
+#[derive(Clone, Debug)]
+pub enum Source {
+    /// Manifests, folders and files, in any mix.
+    Paths(Vec<PathBuf>),
+    /// The images of one frame.
+    Frame {
+        /// The colour image.
+        color: Option<PathBuf>,
+        /// The depth image.
+        depth: Option<PathBuf>,
+        /// The mask.
+        mask: Option<PathBuf>,
+    },
+}
+
+impl Source {
+    /// What the inputs seem to be, for when no model or method says.
+    pub fn guess_kind(&self) -> Kind {
+        listing::guess(self)
+    }
+}
+
+impl<P: AsRef<Path>> From<P> for Source {
+    fn from(path: P) -> Self {
+        Self::Paths(vec![path.as_ref().to_owned()])
+    }
+}
+
+/// What files do not say about themselves.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ReadOptions {
+    /// Depth units in a metre. Without it, integers are millimetres and floats are metres.
+    pub depth_scale: Option<f32>,
+    /// Whether 16-bit depth is SUN RGB-D's: millimetres, rotated left by three bits.
+    pub sun_depth: bool,
+    /// Float32 values for each point of a `.bin`.
+    pub columns: Option<usize>,
+    /// Points drawn from a mesh; 0 takes its vertices.
+    pub mesh_samples: usize,
+    /// Seeds the sampling of meshes.
+    pub seed: u64,
+    /// The camera of a depth image that is used as a cloud.
+    pub intrinsics: Option<Intrinsics>,
+}
+
+impl Default for ReadOptions {
+    fn default() -> Self {
+        Self {
+            depth_scale: None,
+            sun_depth: false,
+            columns: None,
+            mesh_samples: 2048,
+            seed: 0,
+            intrinsics: None,
+        }
+    }
+}
+
+impl ReadOptions {
+    fn validate(&self) -> Result<()> {
+        if let Some(scale) = self.depth_scale {
+            let usable = scale > 0.0 && scale.is_finite();
+            ensure!(usable, Setting, "--depth-scale is {scale}; it must be positive and finite");
+            ensure!(!self.sun_depth, Setting, "--sun-depth sets the unit; leave --depth-scale out");
+        }
+        if let Some(columns) = self.columns {
+            let most = limits::MAX_DIMENSIONS;
+            let usable = (3..=most).contains(&columns);
+            ensure!(usable, Setting, "--columns is {columns}; it must be from 3 to {most}");
+        }
+        let (samples, most) = (self.mesh_samples, limits::MAX_POINTS);
+        ensure!(samples <= most, Setting, "--mesh-samples is {samples}, over the limit of {most}");
+        self.intrinsics.as_ref().map_or(Ok(()), Intrinsics::validate)
+    }
+}

@@ -1,0 +1,163 @@
+//! Output arrays, and the index of inputs beside them.
+
+use std::borrow::Cow;
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Seek, Write};
+use std::path::{Path, PathBuf};
+
+use cfk_core::{AtomicFile, Error, Result, ensure};
+use half::f16;
+use half::vec::HalfFloatVecExt;
+use ndarray::ArrayViewD;
+
+use crate::Row;
+
+/// Streams vectors to a `.npy` file and their inputs to a CSV index. Nothing takes the place of
+/// an earlier output until [`finish`](Self::finish).
+#[derive(Debug)]
+pub struct FeatureWriter {
+    values: BufWriter<File>,
+    lines: csv::Writer<File>,
+    features: AtomicFile,
+    index: AtomicFile,
+    dtype: Dtype,
+    columns: usize,
+    rows: usize,
+}
+
+impl FeatureWriter {
+    /// Checks that `path` can be written, and that its disk has room for `expected_rows`.
+    pub fn create(path: &Path, columns: usize, dtype: Dtype, expected_rows: usize) -> Result<Self> {
+        let features = AtomicFile::create(path)?;
+        let index = AtomicFile::create(Self::index_path(path))?;
+        let needed = expected_rows as u64 * columns as u64 * dtype.size();
+        let folder = features.path().parent().filter(|folder| !folder.as_os_str().is_empty());
+        if let Ok(free) = fs4::available_space(folder.unwrap_or(Path::new(".")))
+            && free < needed
+        {
+            let [needed, free] = [needed, free].map(|bytes| bytes as f64 / 1e6);
+            let cause = format!("it needs {needed:.1} MB, and its disk has {free:.1} MB free");
+            return Err(Error::file(path, cause));
+        }
+        let start = || {
+            let mut values = BufWriter::with_capacity(1 << 18, features.file().try_clone()?);
+            values.write_all(&npy_header(dtype, &[0, columns]))?;
+            let mut lines = csv::Writer::from_writer(index.file().try_clone()?);
+            lines.write_record(["row", "input", "label", "instance", "split"])?;
+            Ok((values, lines))
+        };
+        let (values, lines) = start().map_err(unwritable(path))?;
+        Ok(Self { values, lines, features, index, dtype, columns, rows: 0 })
+    }
+
+    /// Where the index of the features at `path` goes: `a.npy` has `a.index.csv`.
+    pub fn index_path(path: &Path) -> PathBuf {
+        let is_npy = path.extension().is_some_and(|extension| extension == "npy");
+        if is_npy {
+            path.with_extension("index.csv")
+        } else {
+            path.with_added_extension("index.csv")
+        }
+    }
+
+    /// Appends a vector and its line of the index together, so that they cannot shift.
+    pub fn push(&mut self, row: &Row, vector: &[f32]) -> Result<()> {
+        let (found, wanted) = (vector.len(), self.columns);
+        ensure!(found == wanted, Input, "{} gave {found} values, not {wanted}", row.name);
+        let written = match self.dtype {
+            Dtype::F32 => self.values.write_all(bytemuck::cast_slice(vector)),
+            Dtype::F16 => {
+                let narrow = Vec::<f16>::from_f32_slice(vector);
+                let overflows = narrow.iter().fold(false, |any, value| any | value.is_infinite());
+                ensure!(!overflows, Setting, "{} has values beyond float16; write f32", row.name);
+                self.values.write_all(bytemuck::cast_slice(&narrow))
+            }
+        };
+        written.map_err(unwritable(self.features.path()))?;
+        let (number, split) = (self.rows.to_string(), row.split.map(|split| split.to_string()));
+        let cells = [
+            Some(&number),
+            Some(&row.name),
+            row.label.as_ref(),
+            row.instance.as_ref(),
+            split.as_ref(),
+        ];
+        let cells = cells.map(|cell| csv_text(cell.map_or("", String::as_str)));
+        self.lines
+            .write_record(cells.iter().map(|cell| cell.as_bytes()))
+            .map_err(|cause| unwritable(self.index.path())(cause.into()))?;
+        self.rows += 1;
+        Ok(())
+    }
+
+    /// Moves both files into place, and returns the number of rows.
+    pub fn finish(mut self) -> Result<usize> {
+        let mut complete = || {
+            self.values.rewind()?;
+            self.values.write_all(&npy_header(self.dtype, &[self.rows, self.columns]))?;
+            self.values.flush()?;
+            self.lines.flush()?;
+            self.features.file().sync_all()?;
+            self.index.file().sync_all()?;
+            // A kill between the two moves must not leave the old index beside the new features.
+            match fs::remove_file(self.index.path()) {
+                Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
+                removed => removed,
+            }
+        };
+        complete().map_err(unwritable(self.features.path()))?;
+        self.features.commit()?;
+        self.index.commit()?;
+        Ok(self.rows)
+    }
+}
+
+/// The type of the values in a feature file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Dtype {
+    /// float32.
+    #[default]
+    F32,
+    /// float16.
+    F16,
+}
+
+impl Dtype {
+    fn size(self) -> u64 {
+        match self {
+            Self::F32 => 4,
+            Self::F16 => 2,
+        }
+    }
+}
+
+/// Writes a float32 `.npy` file, whole or not at all.
+pub fn write_npy(path: &Path, array: ArrayViewD<f32>) -> Result<()> {
+    let mut bytes = npy_header(Dtype::F32, array.shape());
+    bytes.extend(array.iter().flat_map(|value| value.to_ne_bytes()));
+    AtomicFile::create(path)?.finish_with(&bytes)
+}
+
+/// A CSV cell that a spreadsheet shows as text: one that would run as a formula gets a leading `'`.
+pub fn csv_text(text: &str) -> Cow<'_, str> {
+    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@'])
+        && !text.parse().is_ok_and(f64::is_finite);
+    if is_formula { format!("'{text}").into() } else { text.into() }
+}
+
+/// 128 bytes for any matrix, so that the final count of rows can overwrite the first.
+fn npy_header(dtype: Dtype, shape: &[usize]) -> Vec<u8> {
+    const PREFIX: usize = 10;
+    let order = if cfg!(target_endian = "big") { '>' } else { '<' };
+    let sides: String = shape.iter().map(|side| format!("{side}, ")).collect();
+    let size = dtype.size();
+    let fields =
+        format!("{{'descr': '{order}f{size}', 'fortran_order': False, 'shape': ({sides}), }}");
+    let width = (PREFIX + fields.len() + 1).next_multiple_of(128) - PREFIX - 1;
+    let padded = format!("{fields:width$}\n");
+    [b"\x93NUMPY\x01\x00", &(padded.len() as u16).to_le_bytes()[..], padded.as_bytes()].concat()
+}
+
+fn unwritable(path: &Path) -> impl Fn(io::Error) -> Error {
+    move |cause| Error::file(path, format_args!("cannot be written: {cause}"))
+}

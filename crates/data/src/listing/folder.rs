@@ -1,0 +1,111 @@
+//! The files in a folder, and what the folders between say of each.
+
+use std::borrow::Cow;
+use std::path::{Path, PathBuf};
+
+use cfk_core::{Error, Result};
+use walkdir::{DirEntry, WalkDir};
+
+use super::notice;
+use super::pairing::Role;
+use crate::{Row, Split};
+
+/// A file that may be an input.
+pub struct Entry {
+    pub path: PathBuf,
+    /// The folders that can give it a label, an instance, a split or a role, outermost first.
+    pub folders: Vec<String>,
+    /// Whether it was found in a folder, rather than named by the user.
+    pub is_in_folder: bool,
+}
+
+impl Entry {
+    pub fn named_by_user(path: &Path) -> Self {
+        let parent = path.parent().map(name_of).filter(|name| Role::of_folder(name).is_some());
+        Self { path: path.to_owned(), folders: parent.into_iter().collect(), is_in_folder: false }
+    }
+
+    pub fn stem(&self) -> Cow<'_, str> {
+        self.path.file_stem().unwrap_or_default().to_string_lossy()
+    }
+
+    /// `<label>/[<instance>/]`, with a split at any level.
+    pub fn labelled_row(&self) -> Row {
+        let split = self.folders.iter().find_map(|name| Split::named(name));
+        let mut names =
+            self.folders.iter().filter(|name| self.is_in_folder && Split::named(name).is_none());
+        Row {
+            label: names.next().cloned(),
+            instance: names.next().cloned(),
+            split,
+            ..Row::default()
+        }
+    }
+}
+
+/// Every file under `root` that is not hidden, sorted by name.
+pub fn walk(root: &Path, is_one_of_several: bool, notices: &mut Vec<String>) -> Result<Vec<Entry>> {
+    let root_name = name_of(root);
+    let names_a_part = Role::of_folder(&root_name)
+        .is_some_and(|role| role != Role::Mask || is_one_of_several)
+        || is_one_of_several && (Split::named(&root_name).is_some() || is_validation(&root_name));
+    let mut entries = Vec::new();
+    let walker = WalkDir::new(root).min_depth(1).follow_links(true).sort_by_file_name();
+    for found in walker.into_iter().filter_entry(|found| !is_litter(found)) {
+        let path = match found {
+            Ok(found) if found.file_type().is_dir() => continue,
+            Ok(found) => found.into_path(),
+            // A dangling link is one bad input, not a bad folder.
+            Err(error) => match error.path() {
+                Some(path) if path.is_symlink() && !path.exists() => path.to_owned(),
+                path => return Err(Error::file(path.unwrap_or(root), &error)),
+            },
+        };
+        let between = path.parent().and_then(|parent| parent.strip_prefix(root).ok());
+        let between = between.into_iter().flatten().map(|name| name.to_string_lossy().into_owned());
+        let mut folders: Vec<String> = between.collect();
+        // Several folders given side by side are the labels of the files directly in them.
+        if names_a_part || is_one_of_several && folders.is_empty() {
+            folders.insert(0, root_name.clone());
+        }
+        entries.push(Entry { path, folders, is_in_folder: true });
+    }
+    settle_validation(&mut entries, notices);
+    Ok(entries)
+}
+
+/// Beside `train`, a validation folder is the test split, or is left out if there is another.
+fn settle_validation(entries: &mut Vec<Entry>, notices: &mut Vec<String>) {
+    let has = |split| {
+        entries
+            .iter()
+            .flat_map(|entry| &entry.folders)
+            .any(|name| Split::named(name) == Some(split))
+    };
+    if has(Split::Test) {
+        let unused: Vec<_> = entries
+            .extract_if(.., |entry| entry.folders.iter().any(|name| is_validation(name)))
+            .collect();
+        notices
+            .extend(notice("in neither train nor test", unused.iter().map(|entry| &*entry.path)));
+    }
+    for name in
+        entries.iter_mut().flat_map(|entry| &mut entry.folders).filter(|name| is_validation(name))
+    {
+        *name = Split::Test.to_string();
+    }
+}
+
+fn is_validation(name: &str) -> bool {
+    ["val", "valid", "validation"].iter().any(|word| name.eq_ignore_ascii_case(word))
+}
+
+/// What operating systems and archivers leave behind.
+fn is_litter(entry: &DirEntry) -> bool {
+    let name = entry.file_name().to_string_lossy().to_lowercase();
+    name.starts_with('.') || ["__macosx", "thumbs.db", "desktop.ini"].contains(&name.as_str())
+}
+
+pub fn name_of(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}

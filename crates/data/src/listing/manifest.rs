@@ -1,0 +1,211 @@
+//! CSV manifests, as scripts, spreadsheets and Windows save them.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use cfk_core::{Result, ensure};
+use csv::{ReaderBuilder, StringRecord, StringRecordsIntoIter};
+
+use crate::content::{invalid, on_line, parse_file, quote, text};
+use crate::{Kind, Row, Split};
+
+const INPUT_COLUMNS: [&str; 3] = ["color", "depth", "path"];
+const OTHER_COLUMNS: [&str; 7] = ["mask", "x0", "y0", "label", "instance", "split", "group"];
+/// Rows in which to look for the header.
+const PREAMBLE: usize = 30;
+
+pub fn read(path: &Path, kind: Kind, notices: &mut Vec<String>) -> Result<Vec<Row>> {
+    let folder = path.parent().unwrap_or(Path::new(""));
+    parse_file(path, |bytes| {
+        let text = text(bytes);
+        let Some(header) = Header::find(&text) else {
+            refuse!(
+                "it is not a manifest: it has no header with a column named color, depth or path"
+            )
+        };
+        header.check(kind)?;
+        let mut rows = Vec::new();
+        for record in records(&text, header.separator).skip(header.record + 1) {
+            let record = record.map_err(invalid)?;
+            let line = record.position().map_or(0, |position| position.line() as usize);
+            let is_comment = record.get(0).is_some_and(|cell| cell.starts_with("# "));
+            if !is_comment && record.iter().any(|cell| !clean(cell).is_empty()) {
+                rows.push(header.row(&record, folder, kind).map_err(on_line(line))?);
+            }
+        }
+        ensure!(!rows.is_empty(), Input, "it has a header and no rows");
+        check_labels(&rows)?;
+        let unknown: Vec<_> =
+            header.names.iter().filter(|name| !name.is_empty() && !is_known(name)).collect();
+        if !unknown.is_empty() {
+            notices.push(format!("{}: the columns {unknown:?} are not used", path.display()));
+        }
+        Ok(rows)
+    })
+}
+
+pub fn has_header(text: &str) -> bool {
+    // A table of points may have a column named color too.
+    Header::find(text).is_some_and(|header| header.has("path") || !header.has("x"))
+}
+
+struct Header {
+    separator: u8,
+    /// Its place among the file's records.
+    record: usize,
+    names: Vec<String>,
+}
+
+impl Header {
+    /// Of the first rows under each separator, the one that names the most known columns.
+    fn find(text: &str) -> Option<Self> {
+        let candidates = b",;\t|".iter().flat_map(|&separator| {
+            records(text, separator).take(PREAMBLE).map_while(Result::ok).enumerate().map(
+                move |(record, cells)| Self {
+                    separator,
+                    record,
+                    names: cells.iter().map(column_name).collect(),
+                },
+            )
+        });
+        let known = |header: &Self| header.names.iter().filter(|name| is_known(name)).count();
+        candidates
+            .filter(|header| INPUT_COLUMNS.iter().any(|name| header.has(name)))
+            .min_by_key(|header| Reverse(known(header)))
+    }
+
+    fn has(&self, name: &str) -> bool {
+        self.names.iter().any(|known| known == name)
+    }
+
+    fn check(&self, kind: Kind) -> Result<()> {
+        let mut seen = BTreeSet::new();
+        if let Some(name) = self.names.iter().find(|name| is_known(name) && !seen.insert(*name)) {
+            refuse!("it has two columns for {name}");
+        }
+        match kind {
+            Kind::Frames if !self.has("color") && !self.has("depth") => refuse!(
+                "it has no color or depth column; path is for --method fisher and --method 3dmfv"
+            ),
+            Kind::Sets if !self.has("path") => refuse!("it has no path column to name the sets"),
+            Kind::Clouds if !self.has("path") && !self.has("depth") => {
+                refuse!("it has no path or depth column to name the clouds")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn row(&self, record: &StringRecord, folder: &Path, kind: Kind) -> Result<Row> {
+        self.check_cells(record)?;
+        let cell = |name: &str| {
+            let at = self.names.iter().position(|known| known == name)?;
+            record.get(at).map(clean).filter(|cell| !cell.is_empty())
+        };
+        let file = |name| cell(name).map(|cell| folder.join(cell.replace('\\', "/")));
+        let offset = |cell: &str| match cell.replace(',', ".").parse() {
+            Ok(offset) if f32::is_finite(offset) => Ok(offset),
+            _ => refuse!("{} is not a pixel position for x0 or y0", quote(cell)),
+        };
+        let corner = match (cell("x0"), cell("y0")) {
+            (Some(x), Some(y)) => Some([offset(x)?, offset(y)?]),
+            (None, None) => None,
+            _ => refuse!("it has only one of x0 and y0"),
+        };
+        let split = |cell| {
+            Split::named(cell).ok_or_else(|| {
+                invalid(format_args!("the split is {}, not train or test", quote(cell)))
+            })
+        };
+        let row = Row {
+            color: file("color").filter(|_| kind == Kind::Frames),
+            depth: file("depth").filter(|_| kind != Kind::Sets),
+            mask: file("mask"),
+            corner,
+            path: file("path").filter(|_| kind != Kind::Frames),
+            label: cell("label").map(Into::into),
+            instance: cell("instance").map(Into::into),
+            group: cell("group").map(Into::into),
+            split: cell("split").map(split).transpose()?,
+            ..Row::default()
+        };
+        ensure!(
+            row.color.is_some() || row.depth.is_some() || row.path.is_some(),
+            Input,
+            "it names no input file"
+        );
+        Ok(row.named_after_first_file())
+    }
+
+    /// A cell too many or too few would shift values into the wrong columns.
+    fn check_cells(&self, record: &StringRecord) -> Result<()> {
+        let (found, width) = (record.len(), self.names.len());
+        let fits = record.iter().skip(width).all(|cell| clean(cell).is_empty())
+            && !self.names.iter().skip(found).any(|name| is_known(name));
+        ensure!(fits, Input, "it has {found} cells, and the header has {width}");
+        for (name, cell) in self.names.iter().zip(record).filter(|(name, _)| is_known(name)) {
+            let is_one_line = !clean(cell).contains(['\n', '\r']);
+            ensure!(
+                is_one_line,
+                Input,
+                "the {name} {} spans lines; is a quote left open?",
+                quote(cell)
+            );
+            let is_decoded = !cell.contains(char::REPLACEMENT_CHARACTER);
+            ensure!(
+                is_decoded,
+                Input,
+                "the {name} {} is not UTF-8; save the file as CSV UTF-8",
+                quote(cell)
+            );
+        }
+        Ok(())
+    }
+}
+
+fn records(text: &str, separator: u8) -> StringRecordsIntoIter<&[u8]> {
+    let mut builder = ReaderBuilder::new();
+    builder.delimiter(separator).has_headers(false).flexible(true);
+    builder.from_reader(text.as_bytes()).into_records()
+}
+
+/// After a space, quotes reach here unparsed.
+fn clean(cell: &str) -> &str {
+    let inner = cell.trim();
+    let unquoted = inner.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    unquoted.filter(|_| cell.starts_with(' ')).unwrap_or(inner)
+}
+
+/// `Color Path`, `colour` and `rgb_file` all name the column `color`.
+fn column_name(cell: &str) -> String {
+    let name = clean(cell).to_lowercase().replace([' ', '_', '-'], "");
+    let bare = ["path", "filename", "file"].iter().find_map(|suffix| name.strip_suffix(suffix));
+    match bare.unwrap_or(&name) {
+        "" | "file" if !name.is_empty() => "path".into(),
+        "colour" | "rgb" => "color".into(),
+        "weights" => "mask".into(),
+        known if is_known(known) => known.into(),
+        _ => clean(cell).to_lowercase(),
+    }
+}
+
+fn is_known(name: &str) -> bool {
+    INPUT_COLUMNS.contains(&name) || OTHER_COLUMNS.contains(&name)
+}
+
+/// Spreadsheets capitalise words as they are typed, which would split a class in two. Single
+/// letters are spared, as classes of characters do differ by case.
+fn check_labels(rows: &[Row]) -> Result<()> {
+    let mut spellings = BTreeMap::new();
+    for label in
+        rows.iter().filter_map(|row| row.label.as_ref()).filter(|label| label.chars().count() > 1)
+    {
+        let first = *spellings.entry(label.to_lowercase()).or_insert(label);
+        ensure!(
+            first == label,
+            Input,
+            "the labels {first:?} and {label:?} differ only in letter case; spell them alike"
+        );
+    }
+    Ok(())
+}

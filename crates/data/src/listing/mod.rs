@@ -1,0 +1,175 @@
+//! From manifests, folders and file names to rows. Nothing here loads more than a header.
+
+mod benchmarks;
+mod folder;
+mod manifest;
+mod pairing;
+
+use std::path::{Path, PathBuf};
+
+use cfk_core::{Error, Result, ensure};
+use rayon::prelude::*;
+
+pub use benchmarks::read_trials;
+use folder::Entry;
+
+use crate::arrays::{Batch, is_array_file};
+use crate::cloud::{self, TEXT_EXTENSIONS};
+use crate::content::{extension, text_head};
+use crate::picture::IMAGE_EXTENSIONS;
+use crate::{Kind, Row, Source};
+
+#[derive(Default)]
+pub struct Listing {
+    pub rows: Vec<Row>,
+    pub notices: Vec<String>,
+    pub manifests: Vec<PathBuf>,
+}
+
+pub fn list(source: &Source, kind: Kind) -> Result<Listing> {
+    let mut listing = Listing::default();
+    match source {
+        Source::Frame { color, depth, mask } => {
+            let (color, depth, mask) = (color.clone(), depth.clone(), mask.clone());
+            ensure!(
+                color.is_some() || depth.is_some(),
+                Setting,
+                "a frame needs --color or --depth"
+            );
+            listing
+                .rows
+                .push(Row { color, depth, mask, ..Row::default() }.named_after_first_file());
+        }
+        Source::Paths(paths) => {
+            ensure!(!paths.is_empty(), Setting, "no input was given");
+            let mut entries = Vec::new();
+            for path in paths {
+                if path.is_dir() {
+                    entries.extend(listing.scan(path, kind, paths.len() > 1)?);
+                } else if is_manifest(path, kind) {
+                    listing.add_files(std::mem::take(&mut entries), kind)?;
+                    listing.rows.extend(manifest::read(path, kind, &mut listing.notices)?);
+                    listing.manifests.push(path.clone());
+                } else {
+                    entries.push(Entry::named_by_user(path));
+                }
+            }
+            listing.add_files(entries, kind)?;
+        }
+    }
+    ensure!(!listing.rows.is_empty(), Input, "no input is left: {}", listing.notices.join("; "));
+    listing.rows = listing.rows.into_par_iter().flat_map_iter(split_batch).collect();
+    Ok(listing)
+}
+
+/// Frames where there are images, and otherwise clouds, or sets if an array is not of points.
+pub fn guess(source: &Source) -> Kind {
+    let first_row = |kind| list(source, kind).ok()?.rows.into_iter().next();
+    let Some(path) = first_row(Kind::Clouds).and_then(|row| row.path) else { return Kind::Frames };
+    match is_array_file(&path).then(|| Batch::open(&path)) {
+        Some(Ok(batch)) if !batch.resembles_points() => {
+            if pairing::is_named_as_depth(&path) {
+                Kind::Frames
+            } else {
+                Kind::Sets
+            }
+        }
+        _ => Kind::Clouds,
+    }
+}
+
+impl Listing {
+    /// The files under `root` that could be inputs of `kind`.
+    fn scan(&mut self, root: &Path, kind: Kind, is_one_of_several: bool) -> Result<Vec<Entry>> {
+        let entries = folder::walk(root, is_one_of_several, &mut self.notices)?;
+        // Where a folder has nothing of the first choice, it is read as the next.
+        let choices: &[fn(&Path) -> bool] = match kind {
+            Kind::Frames => &[pairing::is_frame_file],
+            Kind::Sets => &[is_array_file, cloud::holds_only_points],
+            Kind::Clouds => &[is_cloud_file, pairing::is_frame_file],
+        };
+        let Some(wanted) =
+            choices.iter().find(|wanted| entries.iter().any(|entry| wanted(&entry.path)))
+        else {
+            let what = ["colour or depth images", ".npy or .npz files", "point clouds or meshes"];
+            return Err(Error::file(
+                root,
+                format_args!("the folder holds no {}", what[kind as usize]),
+            ));
+        };
+        let (taken, others): (Vec<_>, Vec<_>) =
+            entries.into_par_iter().partition(|entry| wanted(&entry.path));
+        let unread =
+            others.iter().map(|entry| &*entry.path).filter(|path| !benchmarks::is_sidecar(path));
+        self.notices.extend(notice("not an input of this kind", unread));
+        Ok(taken)
+    }
+
+    fn add_files(&mut self, entries: Vec<Entry>, kind: Kind) -> Result<()> {
+        let is_image = |entry: &Entry| match extension(&entry.path).as_str() {
+            "npy" | "npz" | "bin" => {
+                pairing::is_named_as_depth(&entry.path) && !is_cloud_file(&entry.path)
+            }
+            other => other == "exr" || IMAGE_EXTENSIONS.contains(&other),
+        };
+        if kind == Kind::Frames || kind == Kind::Clouds && entries.iter().all(is_image) {
+            self.rows.extend(pairing::pair(&entries, &mut self.notices)?);
+            return Ok(());
+        }
+        let row = |entry: &Entry| {
+            let mut row = Row { path: Some(entry.path.clone()), ..entry.labelled_row() };
+            // As in `<split>/<label>.npy`.
+            let is_batch = || {
+                is_array_file(&entry.path)
+                    && Batch::open(&entry.path).is_ok_and(|batch| batch.items().is_some())
+            };
+            if entry.is_in_folder && row.label.is_none() && is_batch() {
+                row.label = Some(entry.stem().into());
+            }
+            row.named_after_first_file()
+        };
+        self.rows.par_extend(entries.par_iter().map(row));
+        Ok(())
+    }
+}
+
+fn is_manifest(path: &Path, kind: Kind) -> bool {
+    TEXT_EXTENSIONS.contains(&extension(path).as_str())
+        && !benchmarks::is_sidecar(path)
+        && (kind != Kind::Clouds || manifest::has_header(&text_head(path)))
+}
+
+fn is_cloud_file(path: &Path) -> bool {
+    match extension(path).as_str() {
+        "npy" | "npz" if pairing::is_named_as_depth(path) => {
+            Batch::open(path).is_ok_and(|batch| batch.resembles_points())
+        }
+        "npy" | "npz" => true,
+        "bin" => !benchmarks::is_xyz_image(path),
+        text if TEXT_EXTENSIONS.contains(&text) => cloud::looks_like_points(&text_head(path)),
+        _ => cloud::holds_only_points(path),
+    }
+}
+
+/// A row for each item of a batch. An unreadable file stays one row, which fails when loaded.
+fn split_batch(row: Row) -> Vec<Row> {
+    let path = row.path.as_deref().filter(|path| is_array_file(path));
+    let Some(items) = path.and_then(|path| Batch::open(path).ok()?.items()) else {
+        return vec![row];
+    };
+    let item =
+        |item| Row { name: format!("{}[{item}]", row.name), item: Some(item), ..row.clone() };
+    (0..items).map(item).collect()
+}
+
+/// Names the first few of `paths`, which are left out for one `reason`.
+fn notice<'a>(reason: &str, paths: impl Iterator<Item = &'a Path>) -> Option<String> {
+    const NAMED: usize = 10;
+    let names: Vec<_> = paths.map(Path::to_string_lossy).collect();
+    let more = match names.len().saturating_sub(NAMED) {
+        0 => String::new(),
+        more => format!(" and {more} more"),
+    };
+    let named = names[..names.len().min(NAMED)].join(", ");
+    (!names.is_empty()).then(|| format!("left out, {reason}: {named}{more}"))
+}

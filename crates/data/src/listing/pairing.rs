@@ -1,0 +1,147 @@
+//! Which files make a frame. They pair by name, never by their place in a listing.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use cfk_core::{Error, Result};
+
+use super::folder::{Entry, name_of};
+use super::{benchmarks, notice};
+use crate::Row;
+use crate::content::extension;
+use crate::picture::IMAGE_EXTENSIONS;
+
+/// What a file is to its frame.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Color,
+    Depth,
+    Mask,
+}
+
+impl Role {
+    pub fn of_folder(name: &str) -> Option<Self> {
+        match name.to_lowercase().trim_end_matches('s') {
+            "color" | "colour" | "rgb" | "image" | "img" => Some(Self::Color),
+            "depth" => Some(Self::Depth),
+            "mask" => Some(Self::Mask),
+            _ => None,
+        }
+    }
+
+    fn of_word(word: &str) -> Option<Self> {
+        match word.to_lowercase().as_str() {
+            "color" | "colour" | "rgb" | "crop" => Some(Self::Color),
+            "depth" | "depthcrop" | "xyz" => Some(Self::Depth),
+            "mask" | "maskcrop" => Some(Self::Mask),
+            _ => None,
+        }
+    }
+}
+
+pub fn is_frame_file(path: &Path) -> bool {
+    let extension = extension(path);
+    IMAGE_EXTENSIONS.contains(&extension.as_str())
+        || matches!(extension.as_str(), "exr" | "npy" | "npz")
+        || benchmarks::is_xyz_image(path)
+}
+
+pub fn is_named_as_depth(path: &Path) -> bool {
+    let entry = Entry::named_by_user(path);
+    let in_folder = entry.folders.first().and_then(|name| Role::of_folder(name));
+    split_role(&entry.stem()).0.or(in_folder) == Some(Role::Depth)
+}
+
+/// One row for each frame, in the order of the frames' first files.
+pub fn pair(entries: &[Entry], notices: &mut Vec<String>) -> Result<Vec<Row>> {
+    let frames = group(entries)?;
+    let has = |role: Role| frames.iter().any(|files| files[role as usize].is_some());
+    let needs_both = has(Role::Color) && has(Role::Depth);
+    let is_whole = |[color, depth, _]: &Files| match needs_both {
+        true => color.is_some() && depth.is_some(),
+        false => color.is_some() || depth.is_some(),
+    };
+    let (whole, unpaired): (Vec<_>, Vec<_>) = frames.iter().partition(|files| is_whole(files));
+    let unpaired = unpaired.into_iter().flatten().flatten().map(|entry| &*entry.path);
+    notices.extend(notice("unpaired (no colour or depth image has the same name)", unpaired));
+    let row = |files: &Files| {
+        let first = files.iter().flatten().next()?;
+        let [color, depth, mask] =
+            files.each_ref().map(|file| file.as_ref().map(|file| file.path.clone()));
+        let row = Row { color, depth, mask, ..first.labelled_row() }.named_after_first_file();
+        Some(benchmarks::recognise(row, &first.path, &split_role(&first.stem()).1))
+    };
+    Ok(whole.into_iter().filter_map(row).collect())
+}
+
+/// A frame's file for each [`Role`], with the folders that name roles taken out.
+type Files = [Option<Entry>; 3];
+
+fn group(entries: &[Entry]) -> Result<Vec<Files>> {
+    let folder_roles =
+        || entries.iter().flat_map(|entry| &entry.folders).filter_map(|name| Role::of_folder(name));
+    // Without `rgb` or `depth` beside it, a folder named `mask` is a label like any other.
+    let has_image_folders = folder_roles().any(|role| role != Role::Mask);
+    let has_color_folder = folder_roles().any(|role| role == Role::Color);
+    let role_of_folder = |name: &str| Role::of_folder(name).filter(|_| has_image_folders);
+    let (mut frames, mut places) = (Vec::<Files>::new(), HashMap::new());
+    let mut clash = None;
+    for entry in entries.iter().filter(|entry| !benchmarks::is_sidecar(&entry.path)) {
+        let (named, stem) = split_role(&entry.stem());
+        let role = match entry.folders.iter().rev().find_map(|name| role_of_folder(name)) {
+            Some(role) if role != Role::Color && (has_color_folder || named.is_none()) => role,
+            _ if matches!(extension(&entry.path).as_str(), "exr" | "npy" | "npz") => {
+                named.unwrap_or(Role::Depth)
+            }
+            _ => named.unwrap_or(Role::Color),
+        };
+        let is_plain = |name: &&OsStr| role_of_folder(&name.to_string_lossy()).is_none();
+        let folder: PathBuf = entry.path.parent().into_iter().flatten().filter(is_plain).collect();
+        let is_crop = entry.stem().ends_with("crop");
+        let place = places.entry((folder, stem, is_crop)).or_insert(frames.len());
+        // Such as a.png and a.jpg, which are two frames unless there is something to pair with.
+        if let Some(rival) = frames.get(*place).and_then(|files| files[role as usize].as_ref()) {
+            clash.get_or_insert((rival.path.clone(), &entry.path));
+            *place = frames.len();
+        }
+        frames.resize_with(frames.len().max(*place + 1), Files::default);
+        let folders =
+            entry.folders.iter().filter(|name| role_of_folder(name).is_none()).cloned().collect();
+        frames[*place][role as usize] = Some(Entry { path: entry.path.clone(), folders, ..*entry });
+    }
+    let has = |role: Role| frames.iter().any(|files| files[role as usize].is_some());
+    match clash {
+        Some((first, second)) if first != *second && has(Role::Color) && has(Role::Depth) => {
+            let cause = format!(
+                "it and {} could be the same image of one frame; remove one, or list the frames in a manifest",
+                name_of(second)
+            );
+            Err(Error::file(first, cause))
+        }
+        _ => Ok(frames),
+    }
+}
+
+/// The role that a file's name gives it, and the name without that word. The last word counts
+/// first, then the first: `depth_camera_1_color` is colour.
+fn split_role(stem: &str) -> (Option<Role>, String) {
+    let mut start = 0;
+    let mut words = Vec::new();
+    for run in stem.split_inclusive(|letter: char| !letter.is_alphabetic()) {
+        let word = run.trim_end_matches(|letter: char| !letter.is_alphabetic());
+        words.extend(Role::of_word(word).map(|role| (role, start..start + word.len())));
+        start += run.len();
+    }
+    let Some((role, word)) =
+        words.into_iter().max_by_key(|(_, word)| (word.end == stem.len(), word.start == 0))
+    else {
+        return (None, stem.into());
+    };
+    const JOINERS: [char; 4] = ['_', '-', '.', ' '];
+    let rest = match (stem[..word.start].trim_end_matches(JOINERS), &stem[word.end..]) {
+        ("", after) => after.trim_start_matches(JOINERS).into(),
+        (before, after) => format!("{before}{after}"),
+    };
+    (Some(role), rest)
+}

@@ -1,0 +1,133 @@
+//! The images of a frame.
+
+mod depth;
+mod raster;
+mod tiff;
+
+use std::path::Path;
+
+use cfk_core::{Error, Frame, Modality, Result};
+use image::DynamicImage;
+use image::metadata::Orientation;
+use ndarray::{Array2, Array3, Axis};
+
+use crate::arrays::{Array, is_array_file};
+use crate::content::{invalid, parse_file, text};
+use crate::{Images, ReadOptions, Row};
+
+/// Extensions of files that hold colour, unless their name says otherwise.
+pub const IMAGE_EXTENSIONS: &[&str] =
+    &["png", "jpg", "jpeg", "tif", "tiff", "bmp", "webp", "pnm", "ppm", "pgm", "pbm", "pam"];
+
+pub fn read_frame(row: &Row, images: Images, options: &ReadOptions) -> Result<Frame> {
+    let read_color = || {
+        let path = row.color.as_deref().filter(|_| images != Images::Depth);
+        path.map(|path| parse_file(path, raster::decode)).transpose()
+    };
+    let read_depth = || row.depth.as_deref().map(|path| depth::read(path, options)).transpose();
+    let (color, depth) = match images {
+        Images::Color => (read_color(), Ok(None)),
+        _ => rayon::join(read_color, read_depth),
+    };
+    let (color, mut depth) = (color?, depth?);
+    let is_tagged = color.as_ref().is_some_and(|(_, tag)| *tag != Orientation::NoTransforms);
+    if is_tagged && depth.is_none() {
+        // The colour must come out the same whether or not the depth is wanted.
+        depth = read_depth()?;
+    }
+    let depth_tag = depth.as_ref().map_or(Orientation::NoTransforms, |depth| depth.orientation);
+    let mut frame = Frame {
+        color: None,
+        depth: depth.map(|depth| depth.millimetres),
+        mask: row.mask.as_deref().map(read_mask).transpose()?,
+        corner: row.location.as_deref().map(read_location).transpose()?.or(row.corner),
+        depth_unit_assumed: options.depth_scale.is_none() && !options.sun_depth,
+    };
+    if let Some((image, tag)) = color {
+        frame = add_color(frame, image, tag, depth_tag).map_err(|error| row.blame(error))?;
+    }
+    let frame = images.keep(frame);
+    frame.validate(&[]).map_err(|error| row.blame(error))?;
+    if let Some(path) = row.depth.as_deref().filter(|_| frame.depth.is_some()) {
+        frame.validate(&[Modality::Depth]).map_err(|error| error.in_file(path))?;
+    }
+    Ok(frame)
+}
+
+/// Depth and masks stay as stored, since intrinsics describe the sensor. Colour alone is turned
+/// upright; beside them, it is laid the one way that fits.
+fn add_color(
+    mut frame: Frame,
+    image: DynamicImage,
+    tag: Orientation,
+    depth_tag: Orientation,
+) -> Result<Frame> {
+    if tag == depth_tag {
+        return Ok(Frame { color: Some(rgb(image)?), ..frame });
+    }
+    let is_alone = frame.depth.is_none() && frame.mask.is_none();
+    let mut upright = image.clone();
+    upright.apply_orientation(tag);
+    let mut fitting = Vec::new();
+    for candidate in [upright, image] {
+        frame.color = Some(rgb(candidate)?);
+        if is_alone {
+            return Ok(frame);
+        }
+        let fits = frame.validate(&[]).is_ok();
+        fitting.extend(frame.color.take_if(|_| fits));
+    }
+    if fitting.len() == 2 {
+        refuse!(
+            "its colour has the EXIF orientation {} and its depth or mask has {}, so it is unclear \
+             whether their pixels line up as stored or as shown; save them without the tags",
+            tag.to_exif(),
+            depth_tag.to_exif()
+        );
+    }
+    // Where neither fits, the stored image stays, for the check of sizes to report.
+    Ok(Frame { color: fitting.pop().or(frame.color), ..frame })
+}
+
+fn rgb(image: DynamicImage) -> Result<Array3<u8>> {
+    let shape = (image.height() as usize, image.width() as usize, 3);
+    Array3::from_shape_vec(shape, image.into_rgb8().into_raw()).map_err(invalid)
+}
+
+/// The object is whatever is neither black nor transparent.
+fn read_mask(path: &Path) -> Result<Array2<bool>> {
+    if is_array_file(path) {
+        let samples =
+            raster::from_array(&Array::only_in(path)?).map_err(|error| error.in_file(path))?;
+        return Ok(samples.map_axis(Axis(2), |pixel| pixel.iter().any(|&value| value > 0.0)));
+    }
+    parse_file(path, |bytes| {
+        let (image, _) = raster::decode(bytes)?;
+        let shape = (image.height() as usize, image.width() as usize);
+        let is_jpeg = bytes.starts_with(raster::JPEG_START);
+        // JPEG rings around edges, so there only bright pixels count.
+        let black = if is_jpeg { 127 } else { 0 };
+        let mask = match image {
+            DynamicImage::ImageLuma8(grey) => {
+                grey.iter().map(|&value| u16::from(value) > black).collect()
+            }
+            other => {
+                let is_lit = |pixel: &[u16]| {
+                    pixel[3] > 0 && pixel[..3].iter().any(|&value| value > black * 257)
+                };
+                other.into_rgba16().chunks(4).map(is_lit).collect()
+            }
+        };
+        Array2::from_shape_vec(shape, mask).map_err(invalid)
+    })
+}
+
+/// A Washington `loc.txt` holds a crop's corner, counted from 1.
+fn read_location(path: &Path) -> Result<[f32; 2]> {
+    let corner = parse_file(path, |bytes| {
+        let text = text(bytes);
+        let from_zero = |word: &str| word.trim().parse().ok().map(|value: f32| value - 1.0);
+        Ok(text.split_once(',').and_then(|(x, y)| Some([from_zero(x)?, from_zero(y)?])))
+    });
+    corner?.ok_or_else(|| Error::file(path, "it does not hold a crop's corner as x,y"))
+}
