@@ -30,4 +30,6 @@ pub use output::AtomicFile;
 pub use progress::{Progress, Step};
 pub use row::{Images, Kind, Row, Split};
 pub use sets::{Cloud, DescriptorSet};
-pub use settings::{Assignment, CfkSettings, Convention, FisherSettings, GridSettings, Precision};
+pub use settings::{
+    Assignment, CfkSettings, Convention, FisherSettings, GridSettings, Precision, within,
+};

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use ndarray::{Array1, Array2, ArrayRef, Dimension};
 
-use crate::{CfkSettings, Classifier, FisherSettings, Gmm, GridSettings, Modality, Result, ensure};
+use crate::{
+    CfkSettings, Classifier, FisherSettings, Gmm, GridSettings, Kind, Modality, Result, ensure,
+};
 
 /// A way to turn inputs into vectors and, if it was trained on labels, vectors into classes.
 #[derive(Clone, Debug, PartialEq)]
@@ -51,6 +53,15 @@ impl Features {
             Self::Cfk(_) => "cfk",
             Self::Fisher(_) => "fisher",
             Self::Grid(_) => "3dmfv",
+        }
+    }
+
+    /// What the method takes.
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Cfk(_) => Kind::Frames,
+            Self::Fisher(model) if !model.settings.clouds => Kind::Sets,
+            Self::Fisher(_) | Self::Grid(_) => Kind::Clouds,
         }
     }
 
@@ -182,7 +193,35 @@ pub struct FisherModel {
     pub gmm: Gmm,
 }
 
+impl From<Gmm> for FisherModel {
+    fn from(gmm: Gmm) -> Self {
+        Self { settings: FisherSettings::default(), pca: None, gmm }
+    }
+}
+
+impl From<FisherModel> for Features {
+    fn from(model: FisherModel) -> Self {
+        Self::Fisher(Box::new(model))
+    }
+}
+
 impl FisherModel {
+    /// Fisher vectors of clouds under 3DmFV's grid of Gaussians.
+    pub fn on_grid(grid: &GridSettings) -> Result<Self> {
+        grid.validate()?;
+        let (side, gaussians) = (grid.grid, grid.grid.pow(3));
+        let centre = |(gaussian, axis): (usize, usize)| {
+            let step = gaussian / side.pow(2 - axis as u32) % side;
+            (2 * step + 1) as f32 / side as f32 - 1.0
+        };
+        let gmm = Gmm::new(
+            Array1::from_elem(gaussians, 1.0 / gaussians as f32),
+            Array2::from_shape_fn((gaussians, 3), centre),
+            Array2::from_elem((gaussians, 3), 1.0 / (side * side) as f32),
+        )?;
+        Ok(Self { settings: FisherSettings { clouds: true, ..Default::default() }, pca: None, gmm })
+    }
+
     /// Values in one descriptor as it is given.
     pub fn input_dimensions(&self) -> usize {
         self.pca.as_ref().map_or(self.gmm.dimensions(), |pca| pca.basis.ncols())

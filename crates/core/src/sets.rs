@@ -1,6 +1,6 @@
 //! Descriptor sets and point clouds, which are valid by construction.
 
-use ndarray::{ArrayView1, ArrayView2, CowArray, Ix1, Ix2, s};
+use ndarray::{ArrayBase, ArrayView1, ArrayView2, CowArray, CowRepr, Ix1, Ix2, s};
 use rayon::prelude::*;
 
 use crate::{Error, Result, ensure, limits};
@@ -8,8 +8,9 @@ use crate::{Error, Result, ensure, limits};
 /// At least one finite descriptor, in row-major order, with optional weights.
 #[derive(Clone, Debug)]
 pub struct DescriptorSet<'a> {
-    rows: CowArray<'a, f32, Ix2>,
-    weights: Option<CowArray<'a, f32, Ix1>>,
+    // These are `CowArray`s, spelled out because that alias is not covariant in its lifetime.
+    rows: ArrayBase<CowRepr<'a, f32>, Ix2, f32>,
+    weights: Option<ArrayBase<CowRepr<'a, f32>, Ix1, f32>>,
 }
 
 impl<'a> DescriptorSet<'a> {
@@ -92,6 +93,11 @@ impl<'a> DescriptorSet<'a> {
         let sum =
             |weights: ArrayView1<f32>| weights.fold(0.0, |sum, &weight| sum + f64::from(weight));
         self.weights().map_or(self.count() as f64, sum)
+    }
+
+    /// The same set, borrowed.
+    pub fn view(&self) -> DescriptorSet<'_> {
+        DescriptorSet { rows: self.rows().into(), weights: self.weights().map(Into::into) }
     }
 
     /// Consecutive runs of at most `rows` descriptors, less any run whose weights are all 0.

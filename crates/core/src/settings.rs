@@ -138,6 +138,8 @@ pub struct FisherSettings {
     pub l2: bool,
     /// Soft or hard assignment.
     pub assignment: Assignment,
+    /// Whether the inputs are clouds, whose centred and scaled points are the descriptors.
+    pub clouds: bool,
 }
 
 impl Default for FisherSettings {
@@ -150,6 +152,7 @@ impl Default for FisherSettings {
             alpha: 0.5,
             l2: true,
             assignment: Assignment::Soft,
+            clouds: false,
         }
     }
 }
@@ -210,7 +213,8 @@ impl GridSettings {
     }
 }
 
-pub(crate) fn within<T>(what: &str, value: T, range: RangeInclusive<T>) -> Result<()>
+/// Checks that the setting `what` is in `range`.
+pub fn within<T>(what: &str, value: T, range: RangeInclusive<T>) -> Result<()>
 where
     T: PartialOrd + std::fmt::Debug,
 {
