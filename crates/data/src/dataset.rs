@@ -30,6 +30,10 @@ impl Dataset {
     pub fn open(source: &Source, kind: Kind, options: ReadOptions) -> Result<Self> {
         options.validate()?;
         let listing::Listing { rows, mut notices, manifests } = listing::list(source, kind)?;
+        // A mixture that is learned from these must know that its points were centred and scaled.
+        let is_cloud = |row: &Row| row.path.as_deref().is_some_and(cloud::holds_only_points);
+        let kind =
+            if kind == Kind::Sets && rows.iter().all(is_cloud) { Kind::Clouds } else { kind };
         let back_projects = kind == Kind::Clouds && rows.iter().any(|row| row.path.is_none());
         if back_projects && options.intrinsics.is_none() {
             notices.push("depth is taken to come from a Kinect; give --intrinsics if not".into());

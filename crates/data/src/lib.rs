@@ -27,3 +27,4 @@ pub use cfk_core::{Images, Kind, Row, Split};
 pub use dataset::{Dataset, ReadOptions, Source};
 pub use features::{Dtype, FeatureWriter, csv_text, write_npy};
 pub use listing::read_trials;
+pub use picture::read_mask;

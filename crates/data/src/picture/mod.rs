@@ -94,8 +94,8 @@ fn rgb(image: DynamicImage) -> Result<Array3<u8>> {
     Array3::from_shape_vec(shape, image.into_rgb8().into_raw()).map_err(invalid)
 }
 
-/// The object is whatever is neither black nor transparent.
-fn read_mask(path: &Path) -> Result<Array2<bool>> {
+/// Reads a `[height, width]` mask. The object is whatever is neither black nor transparent.
+pub fn read_mask(path: &Path) -> Result<Array2<bool>> {
     if is_array_file(path) {
         let samples =
             raster::from_array(&Array::only_in(path)?).map_err(|error| error.in_file(path))?;
