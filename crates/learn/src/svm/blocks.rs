@@ -5,12 +5,12 @@
 //! step moves the other scores, which makes the steps exactly those of a row-by-row solver.
 
 use cfk_core::{Progress, Result};
-use ndarray::Array1;
+use ndarray::{Array1, Array2, ArrayViewMut1};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_pcg::Pcg64;
 
-use super::products::{Pair, Weights, gram};
+use super::products::{Weights, gram};
 use super::{Example, Svm};
 use crate::compact::CompactRows;
 
@@ -101,11 +101,9 @@ struct Trainer<'a> {
 impl Trainer<'_> {
     fn visit(&mut self, block: &mut Block, method: &mut dyn Method) {
         let (members, size) = (&block.members, block.members.len());
-        let wanted: Vec<Pair> = (0..self.bias.len())
-            .flat_map(|class| (0..size).map(move |row| Pair { class, row }))
-            .filter(|pair| method.wants(members[pair.row], pair.class))
-            .collect();
-        if wanted.is_empty() {
+        let shape = (size, self.bias.len());
+        let wanted = Array2::from_shape_fn(shape, |(row, class)| method.wants(members[row], class));
+        if !wanted.iter().any(|&wanted| wanted) {
             return;
         }
         let rows: Vec<_> =
@@ -114,26 +112,19 @@ impl Trainer<'_> {
         let gram = block
             .gram
             .get_or_insert_with(|| gram(&rows).iter().map(|product| product + 1.0).collect());
-        let mut products = self.weights.score(&rows, &wanted).into_iter();
+        let products = self.weights.score(&rows, &wanted);
 
-        let (mut changed, mut amounts) = (Vec::new(), Vec::new());
-        for pairs in wanted.chunk_by(|a, b| a.class == b.class) {
-            let class = pairs[0].class;
-            let (scores, steps) = (vec![0.0; size], vec![0.0; size]);
+        let mut amounts = Array2::zeros(shape);
+        for (class, bias) in self.bias.iter_mut().enumerate() {
+            let scores = products.column(class).iter().map(|product| product + *bias).collect();
+            let steps = amounts.column_mut(class);
             let mut problem =
                 Subproblem { class, members, examples: self.examples, gram, scores, steps };
-            let mut wanted_rows: Vec<usize> = pairs.iter().map(|pair| pair.row).collect();
-            for (&row, product) in wanted_rows.iter().zip(&mut products) {
-                problem.scores[row] = product + self.bias[class];
-            }
-            method.improve(&mut problem, &mut wanted_rows);
-            for &pair in pairs.iter().filter(|pair| problem.steps[pair.row] != 0.0) {
-                changed.push(pair);
-                amounts.push(problem.steps[pair.row] as f32);
-            }
-            self.bias[class] += problem.steps.iter().sum::<f64>() as f32;
+            let mut wanted: Vec<usize> = (0..size).filter(|&row| wanted[[row, class]]).collect();
+            method.improve(&mut problem, &mut wanted);
+            *bias += problem.steps.sum();
         }
-        self.weights.add(&rows, &changed, &amounts);
+        self.weights.add(&rows, &amounts);
     }
 }
 
@@ -147,7 +138,7 @@ pub struct Subproblem<'a> {
     gram: &'a [f32],
     scores: Vec<f32>,
     /// How much of each row is to be added to the weights.
-    steps: Vec<f64>,
+    steps: ArrayViewMut1<'a, f32>,
 }
 
 impl Subproblem<'_> {
@@ -163,11 +154,11 @@ impl Subproblem<'_> {
 
     /// Adds `amount` times the row, times its label, to the weights.
     pub fn step(&mut self, row: usize, amount: f64) {
-        let amount = amount * self.label(row);
+        let amount = (amount * self.label(row)) as f32;
         self.steps[row] += amount;
         let products = &self.gram[row * self.members.len()..];
         for (score, product) in self.scores.iter_mut().zip(products) {
-            *score += amount as f32 * product;
+            *score += amount * product;
         }
     }
 

@@ -9,14 +9,16 @@ use rand_pcg::Pcg64;
 
 use super::blocks::{Method, Subproblem, block_rows};
 
-/// The duality gap, as a part of the primal objective, at which a class is finished.
+/// The duality gap, as a part of the objective, at which a class is finished.
 const GAP: f64 = 0.015;
+/// The gap at which the examples passed over are first checked, before the rest are polished.
+const ROUGH_GAP: f64 = 0.1;
 /// Ends the work on rows so large that rounding keeps the gap open.
 const MAX_PASSES: usize = 1000;
 /// A block is solved when a sweep moves no margin by more than this.
 const SETTLED: f64 = 1e-4;
 /// How far a margin is expected to drift in a pass, in root-mean-square violations.
-const DRIFT: f64 = 1.0;
+const DRIFT: f64 = 0.5;
 
 /// The solver's state.
 pub struct Dual {
@@ -31,7 +33,7 @@ impl Dual {
     pub fn new(examples: usize, classes: usize, cost: f64, seed: u64) -> Self {
         let class = Class {
             variables: vec![Variable::default(); examples],
-            stage: Stage::Checking,
+            stage: Stage::Shrunk { until: ROUGH_GAP },
             squared_norm: 0.0,
             squared_violations: 0.0,
             violations: 0,
@@ -39,7 +41,7 @@ impl Dual {
             gap: 1.0,
         };
         // Solving one of several blocks exactly is wasted when the next moves its margins.
-        let max_sweeps = if block_rows(examples) == examples { 1000 } else { 2 };
+        let max_sweeps = if block_rows(examples) == examples { 1000 } else { 4 };
         let random = Pcg64::seed_from_u64(!seed);
         Self { cost, classes: vec![class; classes], max_sweeps, passes: 0, random }
     }
@@ -50,7 +52,7 @@ impl Method for Dual {
         let class = &self.classes[class];
         match class.stage {
             Stage::Checking => true,
-            Stage::Shrunk => class.variables[example].leeway <= 0.0,
+            Stage::Shrunk { .. } => class.variables[example].leeway <= 0.0,
             Stage::Waiting | Stage::Finished => false,
         }
     }
@@ -67,22 +69,13 @@ impl Method for Dual {
                 break;
             }
         }
-        for &row in &*rows {
-            let variable = &mut class.variables[problem.members[row]];
-            let excess = problem.margin(row) - 1.0;
-            variable.leeway = match variable.alpha {
-                0.0 => excess as f32,
-                alpha if alpha == self.cost => -excess as f32,
-                _ => 0.0,
-            };
-        }
     }
 
     fn finish_pass(&mut self) -> f64 {
         self.passes += 1;
         self.classes.iter_mut().for_each(|class| class.finish_pass(self.cost));
-        // Checking all classes in the same pass makes it one dense product.
-        if self.classes.iter().all(|class| class.stage != Stage::Shrunk) {
+        // Checking all classes in the same pass unpacks the rows once.
+        if !self.classes.iter().any(|class| matches!(class.stage, Stage::Shrunk { .. })) {
             for class in self.classes.iter_mut().filter(|class| class.stage == Stage::Waiting) {
                 class.stage = Stage::Checking;
             }
@@ -115,8 +108,8 @@ pub struct Variable {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
-    /// Looks only at examples without leeway.
-    Shrunk,
+    /// Looks only at examples without leeway, until the gap is this small.
+    Shrunk { until: f64 },
     /// Has closed its gap on those, and waits for the other classes.
     Waiting,
     /// Looks at every example.
@@ -142,7 +135,9 @@ impl Class {
     fn observe(&mut self, example: usize, margin: f64, cost: f64) {
         let variable = &mut self.variables[example];
         variable.margin = margin as f32;
-        if if margin < 1.0 { variable.alpha < cost } else { variable.alpha > 0.0 } {
+        let may_move = if margin < 1.0 { variable.alpha < cost } else { variable.alpha > 0.0 };
+        variable.leeway = if may_move { 0.0 } else { (margin - 1.0).abs() as f32 };
+        if may_move {
             self.squared_violations += (1.0 - margin).powi(2);
             self.violations += 1;
         }
@@ -150,11 +145,12 @@ impl Class {
 
     /// Sets one α to its best value, and tells how far that moved its margin.
     fn ascend(&mut self, problem: &mut Subproblem, row: usize, cost: f64) -> f64 {
-        let alpha = &mut self.variables[problem.members[row]].alpha;
+        let Variable { alpha, leeway, .. } = &mut self.variables[problem.members[row]];
         let (margin, curvature) = (problem.margin(row), problem.squared_norm(row));
         let best = (*alpha + (1.0 - margin) / curvature).clamp(0.0, cost);
         let change = best - std::mem::replace(alpha, best);
         if change != 0.0 {
+            *leeway = 0.0;
             problem.step(row, change);
             self.squared_norm += change * (2.0 * margin + change * curvature);
         }
@@ -170,29 +166,37 @@ impl Class {
         self.variables.iter_mut().for_each(|variable| variable.leeway -= drift as f32);
 
         self.scale = self.best_scale(cost);
-        let loss = |variable: &Variable| (1.0 - self.scale * f64::from(variable.margin)).max(0.0);
-        let primal = 0.5 * self.scale.powi(2) * self.squared_norm
-            + cost * self.variables.iter().map(loss).sum::<f64>();
-        let dual = self.variables.iter().map(|variable| variable.alpha).sum::<f64>()
-            - 0.5 * self.squared_norm;
-        self.gap = 1.0 - dual / primal;
+        // Written example by example, the gap owes nothing to the stale margins of those passed over.
+        let mut gap = 0.5 * (self.scale - 1.0).powi(2) * self.squared_norm;
+        let mut dual = -0.5 * self.squared_norm;
+        for &Variable { alpha, margin, .. } in &self.variables {
+            let shortfall = 1.0 - self.scale * f64::from(margin);
+            gap += cost * shortfall.max(0.0) - alpha * shortfall;
+            dual += alpha;
+        }
+        self.gap = gap / dual;
         self.stage = match self.stage {
-            _ if self.gap > GAP => Stage::Shrunk,
+            Stage::Checking if self.gap > GAP => Stage::Shrunk { until: GAP },
             Stage::Checking => Stage::Finished,
-            _ => Stage::Waiting,
+            Stage::Shrunk { until } if self.gap <= until => Stage::Waiting,
+            stage => stage,
         };
     }
 
     /// The factor on the weights, from 1 to 2, with the least primal objective. Ascent leaves half
     /// of the support vectors just inside the margin, and a slight stretch clears them cheaply.
     fn best_scale(&self, cost: f64) -> f64 {
-        let margins = self.variables.iter().map(|variable| f64::from(variable.margin));
-        let inside: Vec<f64> = margins.filter(|&margin| margin < 1.0).collect();
+        let margin = |variable: &Variable| f64::from(variable.margin);
+        let support: f64 =
+            self.variables.iter().map(|variable| variable.alpha * margin(variable)).sum();
+        let inside: Vec<f64> =
+            self.variables.iter().map(margin).filter(|&margin| margin < 1.0).collect();
         let (mut low, mut high) = (1.0, 2.0);
         while high - low > 1e-5 {
             let scale = f64::midpoint(low, high);
             let pull: f64 = inside.iter().filter(|&margin| scale * margin < 1.0).sum();
-            *(if scale * self.squared_norm > cost * pull { &mut high } else { &mut low }) = scale;
+            let slope = (scale - 1.0) * self.squared_norm + support - cost * pull;
+            *(if slope > 0.0 { &mut high } else { &mut low }) = scale;
         }
         low
     }

@@ -9,12 +9,12 @@ mod sgd;
 
 use cfk_core::{Head, Progress, Result, ensure};
 use half::slice::HalfFloatSliceExt;
-use ndarray::{Array1, Array2};
+use ndarray::{Array1, Array2, Axis};
 use serde::{Deserialize, Serialize};
 
 use self::blocks::{BLOCK_ROWS, LAYOUTS, block_rows};
 use self::dual::Dual;
-use self::products::{STRIPS, TILE, Weights};
+use self::products::{PIECE, STRIPS, TILE, Weights};
 use self::sgd::Sgd;
 use crate::compact::{CompactRows, Group};
 
@@ -114,7 +114,7 @@ pub fn svm_memory(examples: usize, row_len: usize, classes: usize) -> u64 {
     // The weights are copied once at the end, to be put in order.
     let weights = 2 * classes * row_len.next_multiple_of(TILE);
     let grams = LAYOUTS * examples * block;
-    let partial_sums = STRIPS * block * (block.max(classes) + TILE);
+    let partial_sums = STRIPS * block * (block + classes + TILE);
     let floats = (weights + grams + partial_sums) * size_of::<f32>();
     let rows = block * Group::per_row(row_len) * size_of::<Group>();
     (floats + rows + examples * classes * size_of::<dual::Variable>()) as u64
@@ -133,21 +133,22 @@ pub fn score_rows(
         Model,
         "the classifier takes {len} features, and the rows have {row_len}"
     );
+    ensure!(classes > 0, Model, "the classifier has no classes");
     indices.iter().try_for_each(|&index| expect_row(rows, index))?;
     let mut weights = Weights::zeros(classes, len);
     for (class, packed) in head.weights.rows().into_iter().enumerate() {
-        for (tile, packed) in weights.class_mut(class).zip(packed.to_vec().chunks(TILE)) {
-            packed.convert_to_f32_slice(&mut tile[..packed.len()]);
+        for (piece, packed) in weights.class_mut(class).zip(packed.to_vec().chunks(PIECE)) {
+            packed.convert_to_f32_slice(&mut piece[..packed.len()]);
         }
     }
-    let mut products = Vec::with_capacity(indices.len() * classes);
-    for (done, block) in (0..).step_by(BLOCK_ROWS).zip(indices.chunks(BLOCK_ROWS)) {
+    let mut products = Array2::zeros((indices.len(), classes));
+    let blocks = indices.chunks(BLOCK_ROWS).zip(products.axis_chunks_iter_mut(Axis(0), BLOCK_ROWS));
+    for (done, (block, mut products)) in (0..).step_by(BLOCK_ROWS).zip(blocks) {
         progress.report("scoring", done, indices.len())?;
         let block: Vec<_> = block.iter().map(|&index| rows.row(index)).collect();
-        products.append(&mut weights.score_all(&block));
+        products.assign(&weights.score(&block, &Array2::from_elem((block.len(), classes), true)));
     }
-    let products = Array2::from_shape_vec((indices.len(), classes), products);
-    Ok(products.expect("each row has a product with each class") * head.scale + &head.bias)
+    Ok(products * head.scale + &head.bias)
 }
 
 fn expect_row(rows: &dyn CompactRows, index: usize) -> Result<()> {

@@ -1,147 +1,180 @@
 //! Products of a block of compact rows with the weights, and with itself.
 //!
-//! All of them walk along the rows a tile at a time. A tile of the block is unpacked once and
-//! stays in cache while every class uses it.
+//! All of them walk along the rows, unpacking a tile of the block at a time into the second-level
+//! cache. Only some pairs of a row and a class matter, so the kernels hold a piece of one operand
+//! in registers and gather the others from the first-level cache: a pair then costs no more than
+//! it would in a dense product.
 
+use bytemuck::{Pod, Zeroable};
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch};
+use fearless_simd::{Level, dispatch, f32x8, f32x16};
 use ndarray::Array2;
 use rayon::prelude::*;
 
 use crate::compact::Group;
-use crate::linalg::{add_lower_gram, add_product, matrix};
+use crate::linalg::{add_lower_gram, matrix};
 
+/// Values that fit in half of AVX2's registers.
+pub const PIECE: usize = 64;
 /// Values of a row in one tile.
 pub const TILE: usize = 4 * Group::LEN;
 /// A row is divided among threads in at most this many strips, however many threads there are.
 pub const STRIPS: usize = 16;
-/// A full product beats single ones once more than one pair in this many is wanted.
-const DENSE: usize = 3;
-
-type Tile = [f32; TILE];
-
-/// A class, and a row of a block.
-#[derive(Clone, Copy)]
-pub struct Pair {
-    pub class: usize,
-    pub row: usize,
-}
+/// Rows whose pieces fill half of the first-level cache.
+const NEAR_ROWS: usize = 64;
+const PIECES: usize = TILE / PIECE;
 
 /// Every class's weights.
 pub struct Weights {
     classes: usize,
     row_len: usize,
-    /// `[tiles, classes]`.
-    tiles: Vec<Tile>,
+    /// `[pieces of a row, classes]`.
+    pieces: Vec<Piece>,
 }
 
 impl Weights {
     pub fn zeros(classes: usize, row_len: usize) -> Self {
-        Self { classes, row_len, tiles: bytemuck::zeroed_vec(row_len.div_ceil(TILE) * classes) }
+        let pieces = bytemuck::zeroed_vec(row_len.div_ceil(TILE) * PIECES * classes);
+        Self { classes, row_len, pieces }
     }
 
     /// One class's weights, in pieces that run on past the row's length.
-    pub fn class_mut(&mut self, class: usize) -> impl Iterator<Item = &mut Tile> {
-        self.tiles.iter_mut().skip(class).step_by(self.classes)
+    pub fn class_mut(&mut self, class: usize) -> impl Iterator<Item = &mut [f32; PIECE]> {
+        self.pieces.iter_mut().skip(class).step_by(self.classes).map(|piece| &mut piece.0)
     }
 
     /// The `[classes, row length]` weights, each class's times its scale.
     pub fn into_array(mut self, scales: &[f32]) -> Array2<f32> {
         let row_len = self.row_len;
-        let mut values = Vec::with_capacity(self.classes * row_len);
+        let mut values = Vec::with_capacity(self.classes * row_len + TILE);
         for (class, scale) in scales.iter().enumerate() {
-            values.extend(
-                self.class_mut(class).flatten().take(row_len).map(|weight| *weight * scale),
-            );
+            self.class_mut(class)
+                .for_each(|piece| values.extend(piece.map(|weight| weight * scale)));
+            values.truncate((class + 1) * row_len);
         }
         Array2::from_shape_vec((self.classes, row_len), values).expect("each class has a scale")
     }
 
-    /// The `[rows, classes]` products of `block` with the weights.
-    pub fn score_all(&self, block: &[&[Group]]) -> Vec<f32> {
-        sum_over_tiles(block, &every_row(block), block.len() * self.classes, |index, rows, sums| {
-            let weights = matrix(self.tile(index).as_flattened(), TILE);
-            add_product(sums, matrix(rows.as_flattened(), TILE), weights.transpose());
-        })
-    }
-
-    /// The product of each pair's row and class.
-    pub fn score(&self, block: &[&[Group]], pairs: &[Pair]) -> Vec<f32> {
-        if self.is_dense(block, pairs) {
-            let all = self.score_all(block);
-            return pairs.iter().map(|pair| all[pair.row * self.classes + pair.class]).collect();
+    /// The `[rows, classes]` products of `block` with the weights; 0 where they are not `wanted`.
+    pub fn score(&self, block: &[&[Group]], wanted: &Array2<bool>) -> Array2<f32> {
+        let mut pairs = Pairs::default();
+        for (row, wanted) in wanted.rows().into_iter().enumerate() {
+            pairs.push_run(row, (0..self.classes).filter(|&class| wanted[class]));
         }
-        let level = Level::new();
-        sum_over_tiles(block, &rows_of(pairs), pairs.len(), |index, rows, sums| {
-            dispatch!(level, simd => add_dots(simd, self.tile(index), rows, pairs, sums));
-        })
+        let used: Vec<usize> = pairs.runs.iter().map(|&(row, _)| row).collect();
+        let (level, tile_len) = (Level::new(), PIECES * self.classes);
+        let strips = sum_strips(
+            block,
+            &used,
+            pairs.others.len(),
+            |index, tile, sums| {
+                let weights = &self.pieces[index * tile_len..][..tile_len];
+                dispatch!(level, simd => add_dots(simd, weights, tile, &pairs, sums));
+            },
+            |lanes: Lanes| lanes.0.iter().sum(),
+        );
+        let mut scores = Array2::zeros(wanted.dim());
+        let places = scores.iter_mut().zip(wanted).filter(|(_, wanted)| **wanted);
+        places.zip(strips).for_each(|((score, _), sum)| *score = sum);
+        scores
     }
 
-    /// Adds each pair's row, times its amount, to its class's weights.
-    pub fn add(&mut self, block: &[&[Group]], pairs: &[Pair], amounts: &[f32]) {
-        let dense = self.is_dense(block, pairs).then(|| {
-            let mut dense = vec![0.0; self.classes * block.len()];
-            for (pair, &amount) in pairs.iter().zip(amounts) {
-                dense[pair.class * block.len() + pair.row] = amount;
+    /// Adds each row of `block` to each class's weights, times its `[rows, classes]` amount.
+    pub fn add(&mut self, block: &[&[Group]], amounts: &Array2<f32>) {
+        let (mut pairs, mut factors) = (Pairs::default(), Vec::new());
+        for first in (0..block.len()).step_by(NEAR_ROWS) {
+            for (class, amounts) in amounts.columns().into_iter().enumerate() {
+                let rows =
+                    (first..block.len().min(first + NEAR_ROWS)).filter(|&row| amounts[row] != 0.0);
+                pairs.push_run(class, rows.inspect(|&row| factors.push(amounts[row])));
             }
-            dense
-        });
-        let (level, used, strip_len) = (Level::new(), rows_of(pairs), strip_len(block));
-        let strips = self.tiles.par_chunks_mut(strip_len * self.classes);
-        strips.enumerate().for_each_init(
+        }
+        let is_used = |&row: &usize| amounts.row(row).iter().any(|&amount| amount != 0.0);
+        let used: Vec<usize> = (0..block.len()).filter(is_used).collect();
+        let (level, strip_len, tile_len) = (Level::new(), strip_len(block), PIECES * self.classes);
+        self.pieces.par_chunks_mut(strip_len * tile_len).enumerate().for_each_init(
             || bytemuck::zeroed_vec(block.len()),
-            |rows, (strip, tiles)| {
-                for (index, weights) in (strip * strip_len..).zip(tiles.chunks_mut(self.classes)) {
-                    dispatch!(level, simd => unpack(simd, block, &used, index, rows));
-                    match &dense {
-                        Some(amounts) => add_product(
-                            weights.as_flattened_mut(),
-                            matrix(amounts, block.len()),
-                            matrix(rows.as_flattened(), TILE),
-                        ),
-                        None => {
-                            dispatch!(level, simd => add_rows(simd, weights, rows, pairs, amounts))
-                        }
-                    }
+            |tile, (strip, pieces)| {
+                for (index, weights) in (strip * strip_len..).zip(pieces.chunks_mut(tile_len)) {
+                    dispatch!(level, simd => unpack(simd, block, &used, index, tile));
+                    dispatch!(level, simd => add_rows(simd, weights, tile, &pairs, &factors));
                 }
             },
         );
-    }
-
-    fn tile(&self, index: usize) -> &[Tile] {
-        &self.tiles[index * self.classes..][..self.classes]
-    }
-
-    fn is_dense(&self, block: &[&[Group]], pairs: &[Pair]) -> bool {
-        pairs.len() * DENSE > block.len() * self.classes
     }
 }
 
 /// The `[rows, rows]` products of a block's rows with one another.
 pub fn gram(block: &[&[Group]]) -> Vec<f32> {
     let size = block.len();
-    let lower = sum_over_tiles(block, &every_row(block), size * size, |_, rows, sums| {
-        add_lower_gram(sums, matrix(rows.as_flattened(), TILE));
-    });
+    let add = |_, tile: &[TileRow], sums: &mut [f32]| {
+        add_lower_gram(sums, matrix(bytemuck::cast_slice(tile), TILE + PIECE).subcols(0, TILE));
+    };
+    let lower = sum_strips(block, &Vec::from_iter(0..size), size * size, add, |sum| sum);
     let entry = |row: usize, column: usize| lower[row.max(column) * size + row.min(column)];
     (0..size * size).map(|at| entry(at / size, at % size)).collect()
 }
 
-/// Has `add` build up `len` sums from each tile's index and its unpacked `used` rows.
-fn sum_over_tiles(
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+struct Piece([f32; PIECE]);
+
+impl Piece {
+    #[inline(always)]
+    fn load<S: Simd>(&self, simd: S) -> [f32x16<S>; 4] {
+        let parts = self.0.as_chunks::<16>().0;
+        [
+            f32x16::load_array_ref(simd, &parts[0]),
+            f32x16::load_array_ref(simd, &parts[1]),
+            f32x16::load_array_ref(simd, &parts[2]),
+            f32x16::load_array_ref(simd, &parts[3]),
+        ]
+    }
+}
+
+/// A sum whose lanes are added up only at the end.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(32))]
+struct Lanes([f32; 8]);
+
+/// One row of a tile. The spare piece keeps the rows from competing for the same cache sets.
+type TileRow = [Piece; PIECES + 1];
+
+/// Pairs of indices, in runs that share the first.
+#[derive(Default)]
+struct Pairs {
+    /// The shared index, and where the run's others are.
+    runs: Vec<(usize, std::ops::Range<usize>)>,
+    others: Vec<u32>,
+}
+
+impl Pairs {
+    fn push_run(&mut self, shared: usize, others: impl Iterator<Item = usize>) {
+        let start = self.others.len();
+        self.others.extend(others.map(|other| other as u32));
+        if start < self.others.len() {
+            self.runs.push((shared, start..self.others.len()));
+        }
+    }
+}
+
+/// Has `add` build up `len` partial sums from each tile's index and its unpacked `used` rows, and
+/// adds up the `total` of each over the strips.
+fn sum_strips<T: Pod>(
     block: &[&[Group]],
     used: &[usize],
     len: usize,
-    add: impl Fn(usize, &[Tile], &mut [f32]) + Sync,
+    add: impl Fn(usize, &[TileRow], &mut [T]) + Sync,
+    total: impl Fn(T) -> f32 + Sync,
 ) -> Vec<f32> {
     let (level, tiles, strip_len) = (Level::new(), tile_count(block), strip_len(block));
-    let sum_strip = |rows: &mut Vec<Tile>, first: usize| {
-        let mut sums = vec![0.0; len];
+    let sum_strip = |tile: &mut Vec<TileRow>, first: usize| -> Vec<f32> {
+        let mut sums = bytemuck::zeroed_vec(len);
         for index in first..tiles.min(first + strip_len) {
-            dispatch!(level, simd => unpack(simd, block, used, index, rows));
-            add(index, rows, &mut sums);
+            dispatch!(level, simd => unpack(simd, block, used, index, tile));
+            add(index, tile, &mut sums);
         }
-        sums
+        sums.iter().copied().map(&total).collect()
     };
     let firsts = (0..tiles).into_par_iter().step_by(strip_len);
     let strips: Vec<_> = firsts.map_init(|| bytemuck::zeroed_vec(block.len()), sum_strip).collect();
@@ -156,22 +189,11 @@ fn strip_len(block: &[&[Group]]) -> usize {
     tile_count(block).div_ceil(STRIPS)
 }
 
-fn every_row(block: &[&[Group]]) -> Vec<usize> {
-    (0..block.len()).collect()
-}
-
-fn rows_of(pairs: &[Pair]) -> Vec<usize> {
-    let mut rows: Vec<usize> = pairs.iter().map(|pair| pair.row).collect();
-    rows.sort_unstable();
-    rows.dedup();
-    rows
-}
-
 #[inline(always)]
-fn unpack<S: Simd>(_: S, block: &[&[Group]], used: &[usize], index: usize, rows: &mut [Tile]) {
+fn unpack<S: Simd>(_: S, block: &[&[Group]], used: &[usize], index: usize, tile: &mut [TileRow]) {
     for &row in used {
         let mut groups = block[row][index * (TILE / Group::LEN)..].iter();
-        for values in rows[row].as_chunks_mut().0 {
+        for values in bytemuck::cast_slice_mut(&mut tile[row][..PIECES]) {
             match groups.next() {
                 Some(group) => group.unpack(values),
                 None => values.fill(0.0),
@@ -180,42 +202,53 @@ fn unpack<S: Simd>(_: S, block: &[&[Group]], used: &[usize], index: usize, rows:
     }
 }
 
+/// For runs of one row and many classes, adds each product to its lanes.
 #[inline(always)]
-fn add_dots<S: Simd>(simd: S, weights: &[Tile], rows: &[Tile], pairs: &[Pair], sums: &mut [f32]) {
-    // Independent sums hide the latency of a multiply-add.
-    const CHAINS: usize = 4;
-    let lanes = S::f32s::LEN;
-    for (pair, sum) in pairs.iter().zip(sums) {
-        let (weights, row) = (&weights[pair.class], &rows[pair.row]);
-        let mut chains = [S::f32s::splat(simd, 0.0); CHAINS];
-        for (weights, row) in
-            weights.chunks_exact(CHAINS * lanes).zip(row.chunks_exact(CHAINS * lanes))
-        {
-            for (chain, sum) in chains.iter_mut().enumerate() {
-                let weights = S::f32s::from_slice(simd, &weights[chain * lanes..][..lanes]);
-                *sum = weights
-                    .mul_add(S::f32s::from_slice(simd, &row[chain * lanes..][..lanes]), *sum);
+fn add_dots<S: Simd>(
+    simd: S,
+    weights: &[Piece],
+    tile: &[TileRow],
+    pairs: &Pairs,
+    sums: &mut [Lanes],
+) {
+    for (piece, weights) in (0..PIECES).zip(weights.chunks_exact(weights.len() / PIECES)) {
+        for (row, run) in &pairs.runs {
+            let row = tile[*row][piece].load(simd);
+            for (&class, Lanes(sum)) in pairs.others[run.clone()].iter().zip(&mut sums[run.clone()])
+            {
+                let weights = weights[class as usize].load(simd);
+                let mut products = row[0] * weights[0];
+                for part in 1..row.len() {
+                    products = row[part].mul_add(weights[part], products);
+                }
+                let (low, high) = products.split();
+                (low + high + f32x8::load_array_ref(simd, sum)).store_array(sum);
             }
         }
-        *sum += ((chains[0] + chains[1]) + (chains[2] + chains[3])).reduce_sum();
     }
 }
 
+/// For runs of one class and many rows, adds each row times its factor to the weights.
 #[inline(always)]
 fn add_rows<S: Simd>(
     simd: S,
-    weights: &mut [Tile],
-    rows: &[Tile],
-    pairs: &[Pair],
-    amounts: &[f32],
+    weights: &mut [Piece],
+    tile: &[TileRow],
+    pairs: &Pairs,
+    factors: &[f32],
 ) {
-    let lanes = S::f32s::LEN;
-    for (pair, &amount) in pairs.iter().zip(amounts) {
-        let row = rows[pair.row].chunks_exact(lanes);
-        for (weights, row) in weights[pair.class].chunks_exact_mut(lanes).zip(row) {
-            let sum =
-                S::f32s::from_slice(simd, row).mul_add(amount, S::f32s::from_slice(simd, weights));
-            sum.store_slice(weights);
+    let classes = weights.len() / PIECES;
+    for (piece, weights) in (0..PIECES).zip(weights.chunks_exact_mut(classes)) {
+        for (class, run) in &pairs.runs {
+            let mut sums = weights[*class].load(simd);
+            for (&row, &factor) in pairs.others[run.clone()].iter().zip(&factors[run.clone()]) {
+                for (sum, values) in sums.iter_mut().zip(tile[row as usize][piece].load(simd)) {
+                    *sum = values.mul_add(factor, *sum);
+                }
+            }
+            for (sum, weights) in sums.iter().zip(weights[*class].0.as_chunks_mut().0) {
+                sum.store_array(weights);
+            }
         }
     }
 }
