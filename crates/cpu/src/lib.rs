@@ -1,1 +1,96 @@
-//! The SIMD backend of cfk-gpu.
+//! The CPU backend: fused SIMD kernels on rayon.
+//!
+//! Each kernel is written once, over 512-bit vectors, and compiled for every [`SimdLevel`].
+//! Work is cut at places that depend on the input alone, so the number of threads changes no bit.
+
+mod clouds;
+mod convolution;
+mod describe;
+mod fisher;
+mod frames;
+mod mixture;
+mod parallel;
+mod product;
+mod score;
+mod screen;
+mod sets;
+mod simd;
+mod sums;
+
+use std::sync::Arc;
+
+use cfk_core::{
+    Assignment, Backend, CfkModel, CfkSettings, Classifier, CloudEncoder, Describer, DescriptorSet,
+    FilterBank, FisherModel, FisherSettings, FrameEncoder, Gmm, GridSettings, Pca, Precision,
+    Result, SetEncoder, Statistics,
+};
+
+pub use score::score;
+pub use simd::SimdLevel;
+
+/// The kernels, run on the current rayon pool.
+#[derive(Clone, Copy, Debug)]
+pub struct CpuBackend {
+    precision: Precision,
+    level: SimdLevel,
+}
+
+impl CpuBackend {
+    /// Uses the best instructions that this processor has.
+    pub fn new(precision: Precision) -> Self {
+        Self::with_level(precision, SimdLevel::best())
+    }
+
+    /// Uses the given instructions.
+    pub fn with_level(precision: Precision, level: SimdLevel) -> Self {
+        Self { precision, level }
+    }
+}
+
+impl Backend for CpuBackend {
+    fn name(&self) -> String {
+        format!("cpu ({})", self.level.name())
+    }
+
+    fn frame_encoder(
+        &self,
+        model: &CfkModel,
+        classifier: Option<Arc<Classifier>>,
+    ) -> Result<Box<dyn FrameEncoder>> {
+        Ok(Box::new(frames::Frames::new(*self, model, classifier)))
+    }
+
+    fn describer(
+        &self,
+        settings: &CfkSettings,
+        filters: &FilterBank,
+        pca: &Pca,
+    ) -> Result<Box<dyn Describer>> {
+        Ok(Box::new(describe::Layer::new(self.level, settings, filters, pca)))
+    }
+
+    fn set_encoder(&self, model: &FisherModel) -> Result<Box<dyn SetEncoder>> {
+        Ok(Box::new(sets::Sets::new(*self, model)))
+    }
+
+    fn cloud_encoder(&self, settings: &GridSettings) -> Result<Box<dyn CloudEncoder>> {
+        Ok(Box::new(clouds::Clouds::new(*self, settings)))
+    }
+
+    fn statistics(
+        &self,
+        gmm: &Gmm,
+        assignment: Assignment,
+        set: &DescriptorSet,
+    ) -> Result<Statistics> {
+        set.expect_dimensions(gmm.dimensions())?;
+        let mixture = mixture::Mixture::new(
+            *self,
+            gmm,
+            &FisherSettings { assignment, ..FisherSettings::default() },
+        );
+        let (rows, buffers) =
+            (sets::Rows { set, projection: None, likelihood: true }, mixture::Buffers::default());
+        mixture.accumulate(&rows, &buffers).statistics(&mixture)
+    }
+}

@@ -1,0 +1,100 @@
+//! From sums to a normalised Fisher vector.
+
+use std::f32::consts::FRAC_1_SQRT_2;
+
+use cfk_core::{FisherSettings, Result, ensure};
+use fearless_simd::prelude::*;
+use fearless_simd::{dispatch, f32x16};
+
+use crate::mixture::Mixture;
+use crate::simd::{LANES, SimdLevel};
+use crate::sums::{OVERFLOW, Sums};
+
+/// Writes the vector of the descriptors in all of `parts`.
+pub fn write(
+    mixture: &Mixture,
+    settings: &FisherSettings,
+    parts: &[&Sums],
+    vector: &mut [f32],
+) -> Result<()> {
+    dispatch!(mixture.level.level, simd => gradient(simd, mixture, settings, parts, vector));
+    normalise(mixture.level, settings.alpha, settings.l2, vector)
+}
+
+#[inline(always)]
+fn gradient<S: Simd>(
+    simd: S,
+    mixture: &Mixture,
+    settings: &FisherSettings,
+    parts: &[&Sums],
+    vector: &mut [f32],
+) {
+    let (gaussians, dimensions) = (mixture.gaussians(), mixture.dimensions);
+    let share = parts.iter().map(|part| part.count).sum::<f64>().recip() as f32;
+    let (by_weight, rest) =
+        vector.split_at_mut(usize::from(settings.has_weight_block()) * gaussians);
+    let (by_mean, by_variance) =
+        rest.split_at_mut(usize::from(settings.mean_block) * gaussians * dimensions);
+    for (gaussian, &weight) in mixture.weights.iter().enumerate() {
+        let mass: f32 = parts.iter().map(|part| part.mass[gaussian]).sum();
+        let scale = share / weight.sqrt();
+        if let Some(term) = by_weight.get_mut(gaussian) {
+            *term = (mass * share - weight) / weight.sqrt();
+        }
+        for (line, inverse_sigma) in mixture.inverse_sigma(gaussian).iter().enumerate() {
+            let [mut first, mut second] = [f32x16::splat(simd, 0.0); 2];
+            for part in parts {
+                let moments = &part.moments[gaussian * mixture.width + line];
+                first += moments[0].load(simd);
+                second += moments[1].load(simd);
+            }
+            let inverse_sigma = inverse_sigma.load(simd);
+            let place = gaussian * dimensions + line * LANES
+                ..gaussian * dimensions + dimensions.min((line + 1) * LANES);
+            store_part(first * inverse_sigma * scale, by_mean.get_mut(place.clone()));
+            let spread = (second * inverse_sigma).mul_sub(inverse_sigma, mass);
+            store_part(
+                spread * (scale * FRAC_1_SQRT_2 * settings.variance_sign()),
+                by_variance.get_mut(place),
+            );
+        }
+    }
+}
+
+#[inline(always)]
+fn store_part<S: Simd>(terms: f32x16<S>, place: Option<&mut [f32]>) {
+    match place {
+        Some(place) if place.len() == LANES => terms.store_slice(place),
+        Some(place) => place.copy_from_slice(&terms.to_array()[..place.len()]),
+        None => {}
+    }
+}
+
+/// Applies sign · |·|^`alpha` and, if asked, scales to unit length. Zeros stay zeros.
+pub fn normalise(level: SimdLevel, alpha: f32, l2: bool, vector: &mut [f32]) -> Result<()> {
+    let length = dispatch!(level.level, _ => power(alpha, vector)).sqrt();
+    ensure!(length.is_finite(), Input, "{OVERFLOW}");
+    if l2 {
+        let scale = length.max(1e-12).recip() as f32;
+        dispatch!(level.level, _ => vector.iter_mut().for_each(|value| *value *= scale));
+    }
+    Ok(())
+}
+
+/// Returns the sum of the results' squares.
+#[inline(always)]
+fn power(alpha: f32, vector: &mut [f32]) -> f64 {
+    if alpha == 0.5 {
+        vector.iter_mut().for_each(|value| *value = value.abs().sqrt().copysign(*value));
+    } else if alpha != 1.0 {
+        let raised = vector.iter_mut().filter(|value| **value != 0.0 && value.is_finite());
+        raised.for_each(|value| *value = value.abs().powf(alpha).copysign(*value));
+    }
+    let square = |value: &f32| f64::from(*value).powi(2);
+    let (lines, rest) = vector.as_chunks::<LANES>();
+    let mut squares = [0.0; LANES];
+    for line in lines {
+        squares.iter_mut().zip(line).for_each(|(sum, value)| *sum += square(value));
+    }
+    squares.into_iter().chain(rest.iter().map(square)).sum()
+}

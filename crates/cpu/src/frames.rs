@@ -1,0 +1,200 @@
+//! Convolutional Fisher kernels: the stages put together.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use cfk_core::pyramid::{self, CELLS};
+use cfk_core::{
+    CfkModel, CfkSettings, Classifier, Error, Frame, FrameEncoder, Modality, Planes, Result,
+    StageTime, prepare,
+};
+use fearless_simd::dispatch;
+use rayon::prelude::*;
+
+use crate::describe::{Layer, Maps};
+use crate::mixture::{Buffers, Mixture, Source};
+use crate::parallel::Pool;
+use crate::simd::{Line, SimdLevel};
+use crate::{CpuBackend, fisher};
+
+const STAGES: [&str; 4] =
+    ["filters and PCA", "local normalisation and cuts", "posteriors and sums", "Fisher vectors"];
+
+/// The pixels of each cell of the pyramid.
+type Cells = [Vec<u32>; CELLS];
+
+pub struct Frames {
+    settings: CfkSettings,
+    modalities: Vec<Modality>,
+    kernels: Vec<(Layer, Mixture)>,
+    classifier: Option<Arc<Classifier>>,
+    grid_cells: Cells,
+    maps: Pool<Maps>,
+    buffers: Buffers,
+    rows: Pool<Vec<f32>>,
+}
+
+impl Frames {
+    pub fn new(backend: CpuBackend, model: &CfkModel, classifier: Option<Arc<Classifier>>) -> Self {
+        let settings = model.settings.clone();
+        let kernels: Vec<_> = (model.modalities.par_iter())
+            .map(|part| {
+                let layer = Layer::new(backend.level, &settings, &part.filters, &part.pca);
+                (layer, Mixture::new(backend, &part.gmm, &settings.fisher()))
+            })
+            .collect();
+        Self {
+            grid_cells: members(
+                &pyramid::grid_cells(&settings),
+                settings.side(),
+                kernels[0].0.stride(),
+            ),
+            modalities: model.modality_list(),
+            settings,
+            kernels,
+            classifier,
+            maps: Pool::default(),
+            buffers: Buffers::default(),
+            rows: Pool::default(),
+        }
+    }
+
+    fn row_len(&self) -> usize {
+        self.kernels.len() * self.settings.vector_len()
+    }
+
+    /// The 3D pyramid's cells, if the model uses them.
+    fn point_cells(&self, planes: &Planes) -> Result<Option<Cells>> {
+        if !(self.settings.pyramid && self.modalities.iter().any(|modality| modality.is_shape())) {
+            return Ok(None);
+        }
+        let cells = pyramid::point_cells(&self.settings, planes.points(self.settings.image_size)?);
+        Ok(Some(members(&cells, self.settings.side(), self.kernels[0].0.stride())))
+    }
+
+    fn encode_row(&self, planes: &Planes, row: &mut [f32]) -> Result<()> {
+        let point_cells = self.point_cells(planes)?;
+        let vectors = row.par_chunks_mut(self.settings.vector_len()).enumerate();
+        vectors.try_for_each(|(part, vector)| {
+            self.encode_part(part, planes, point_cells.as_ref(), vector, &mut |_| ())
+        })
+    }
+
+    /// Encodes one modality, and calls `finished` with the index of each of [`STAGES`].
+    fn encode_part(
+        &self,
+        part: usize,
+        planes: &Planes,
+        point_cells: Option<&Cells>,
+        vector: &mut [f32],
+        finished: &mut dyn FnMut(usize),
+    ) -> Result<()> {
+        let (modality, (layer, mixture)) = (self.modalities[part], &self.kernels[part]);
+        let mut maps = self.maps.lend();
+        layer.project(planes.input(modality, self.settings.image_size)?, &mut maps);
+        finished(0);
+        layer.normalise(&mut maps);
+        finished(1);
+        let cells = point_cells.filter(|_| modality.is_shape()).unwrap_or(&self.grid_cells);
+        let accumulate = |pixels: &Vec<u32>| {
+            mixture.accumulate(&Cell { layer, maps: &maps, pixels }, &self.buffers)
+        };
+        let sums: Vec<_> = cells.par_iter().map(accumulate).collect();
+        finished(2);
+        let (bins, fisher) = (self.settings.bins(), self.settings.fisher());
+        vector.par_chunks_mut(vector.len() / bins.len()).zip(bins).try_for_each(
+            |(vector, cells)| {
+                let parts: Vec<_> = cells.iter().map(|&cell| &*sums[cell]).collect();
+                fisher::write(mixture, &fisher, &parts, vector)
+            },
+        )?;
+        finished(3);
+        Ok(())
+    }
+}
+
+impl FrameEncoder for Frames {
+    fn batch_size(&self) -> usize {
+        rayon::current_num_threads().clamp(8, 16)
+    }
+
+    fn encode_planes(&self, planes: &[Planes], rows: &mut [f32]) -> Result<()> {
+        rows.par_chunks_mut(self.row_len())
+            .zip(planes)
+            .try_for_each(|(row, planes)| self.encode_row(planes, row))
+    }
+
+    fn encode(&self, frames: &[Frame], rows: &mut [f32]) -> Result<()> {
+        rows.par_chunks_mut(self.row_len()).zip(frames).try_for_each(|(row, frame)| {
+            self.encode_row(&prepare::planes(frame, &self.settings, &self.modalities)?, row)
+        })
+    }
+
+    fn score(&self, frames: &[Frame], scores: &mut [f32]) -> Result<()> {
+        let classifier = self
+            .classifier
+            .as_ref()
+            .ok_or_else(|| Error::Model("the model has no classifier".into()))?;
+        let (mut rows, batch) = (self.rows.lend(), self.batch_size());
+        for (frames, scores) in
+            frames.chunks(batch).zip(scores.chunks_mut(batch * classifier.scores_len()))
+        {
+            rows.resize(frames.len() * self.row_len(), 0.0);
+            self.encode(frames, &mut rows)?;
+            crate::score(classifier, &rows, scores);
+        }
+        Ok(())
+    }
+
+    fn time_stages(&self, planes: &[Planes]) -> Result<Vec<StageTime>> {
+        let mut times = STAGES.map(|stage| StageTime { stage, elapsed: Duration::ZERO });
+        let mut vector = vec![0.0; self.settings.vector_len()];
+        let mut start = Instant::now();
+        let mut finished = |stage: usize| {
+            times[stage].elapsed += std::mem::replace(&mut start, Instant::now()).elapsed()
+        };
+        for planes in planes {
+            let point_cells = self.point_cells(planes)?;
+            finished(1);
+            for part in 0..self.kernels.len() {
+                self.encode_part(part, planes, point_cells.as_ref(), &mut vector, &mut finished)?;
+            }
+        }
+        Ok(times.into())
+    }
+}
+
+/// Lists each cell's pixels in narrow upright strips: neighbours favour the same Gaussians, so a
+/// compact block has few.
+fn members(cells: &[u8], side: usize, stride: usize) -> Cells {
+    const STRIP: usize = 8;
+    let mut members = Cells::default();
+    for left in (0..side).step_by(STRIP) {
+        for (row, cells) in cells.chunks(side).enumerate() {
+            for (column, &cell) in cells.iter().enumerate().skip(left).take(STRIP) {
+                members[usize::from(cell)].push((row * stride + column) as u32);
+            }
+        }
+    }
+    members
+}
+
+struct Cell<'a> {
+    layer: &'a Layer,
+    maps: &'a Maps,
+    pixels: &'a [u32],
+}
+
+impl Source for Cell<'_> {
+    fn count(&self) -> usize {
+        self.pixels.len()
+    }
+
+    fn read(&self, level: SimdLevel, range: Range<usize>, rows: &mut [Line]) {
+        let width = rows.len() / range.len();
+        dispatch!(level.level, simd => for (row, &pixel) in rows.chunks_exact_mut(width).zip(&self.pixels[range]) {
+            self.layer.read(simd, self.maps, pixel as usize, row);
+        });
+    }
+}

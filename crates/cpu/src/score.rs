@@ -1,0 +1,76 @@
+//! Linear scores of a batch of rows, reading each weight once.
+
+use std::ops::Range;
+
+use cfk_core::{Classifier, Head};
+use fearless_simd::prelude::*;
+use fearless_simd::{dispatch, f32x16};
+use half::slice::HalfFloatSliceExt;
+
+use crate::parallel;
+use crate::simd::{LANES, Line, SimdLevel, floats_mut};
+
+/// Columns in one task.
+const TASK: usize = 2048;
+/// Classes whose weights are widened together and share each load of a row.
+const CLASSES: usize = 3;
+
+/// Writes the `[rows, heads, classes]` scores of rows of features, before fusion.
+pub fn score(classifier: &Classifier, rows: &[f32], scores: &mut [f32]) {
+    let (level, classes) = (SimdLevel::best().level, classifier.labels.len());
+    let row_len = classifier.heads.iter().map(|head| head.weights.ncols()).sum();
+    let mut offset = 0;
+    for (index, head) in classifier.heads.iter().enumerate() {
+        let vectors: Vec<_> = rows.chunks_exact(row_len).map(|row| &row[offset..]).collect();
+        offset += head.weights.ncols();
+        let products = parallel::reduce(
+            0..head.weights.ncols(),
+            TASK,
+            &|columns| dispatch!(level, simd => products(simd, head, &vectors, columns)),
+            &|sums: &mut Vec<f32>, other| {
+                sums.iter_mut().zip(other).for_each(|(sum, other)| *sum += other)
+            },
+        );
+        for (scores, products) in
+            scores.chunks_mut(classifier.scores_len()).zip(products.chunks(classes))
+        {
+            for ((score, product), bias) in
+                scores[index * classes..].iter_mut().zip(products).zip(&head.bias)
+            {
+                *score = product * head.scale + bias;
+            }
+        }
+    }
+}
+
+/// `[vectors, classes]` dot products over some columns.
+#[inline(always)]
+fn products<S: Simd>(simd: S, head: &Head, vectors: &[&[f32]], columns: Range<usize>) -> Vec<f32> {
+    let (classes, len) = head.weights.dim();
+    let weights = head.weights.as_slice().expect("a valid classifier is row-major");
+    let mut products = vec![0.0; vectors.len() * classes];
+    let mut widened = [[Line::default(); TASK / LANES]; CLASSES];
+    for (first, weights) in (0..).step_by(CLASSES).zip(weights.chunks(CLASSES * len)) {
+        for (widened, weights) in widened.iter_mut().zip(weights.chunks(len)) {
+            weights[columns.clone()]
+                .convert_to_f32_slice(&mut floats_mut(widened)[..columns.len()]);
+        }
+        for (vector, products) in vectors.iter().zip(products.chunks_mut(classes)) {
+            let (lines, rest) = vector[columns.clone()].as_chunks::<LANES>();
+            let mut last = [0.0; LANES];
+            last[..rest.len()].copy_from_slice(rest);
+            let mut sums = [f32x16::splat(simd, 0.0); CLASSES];
+            for (index, line) in (0..TASK / LANES).zip(lines) {
+                for (sum, widened) in sums.iter_mut().zip(&widened) {
+                    *sum =
+                        f32x16::load_array_ref(simd, line).mul_add(widened[index].load(simd), *sum);
+                }
+            }
+            for ((product, sum), widened) in products[first..].iter_mut().zip(sums).zip(&widened) {
+                let weights = widened[lines.len() % widened.len()].load(simd);
+                *product = f32x16::load_array(simd, last).mul_add(weights, sum).reduce_sum();
+            }
+        }
+    }
+    products
+}

@@ -1,0 +1,118 @@
+//! The weighted moments that each Gaussian gathers, about its own mean.
+
+use cfk_core::{Result, Statistics, ensure};
+use fearless_simd::f32x16;
+use fearless_simd::prelude::*;
+
+use crate::mixture::{BLOCK, Mixture};
+use crate::simd::{LANES, Line, floats, floats_mut, runs};
+
+/// Why finite input can give no finite result.
+pub const OVERFLOW: &str =
+    "the input lies so far from the model that its Fisher vector overflows float32";
+
+/// With d = x − mean, and q a posterior times its descriptor's weight.
+#[derive(Default)]
+pub struct Sums {
+    /// The sum of the descriptors' weights.
+    pub count: f64,
+    pub log_likelihood: f64,
+    /// `[M]`: Σ q.
+    pub mass: Vec<f32>,
+    /// `[M, lines]`: Σ q·d and Σ q·d².
+    pub moments: Vec<[Line; 2]>,
+}
+
+impl Sums {
+    pub fn reset(&mut self, mixture: &Mixture) {
+        (self.count, self.log_likelihood) = (0.0, 0.0);
+        self.mass.clear();
+        self.mass.resize(mixture.gaussians(), 0.0);
+        self.moments.clear();
+        self.moments.resize(mixture.gaussians() * mixture.width, Default::default());
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        let add = |sums: &mut [f32], other: &[f32]| {
+            sums.iter_mut().zip(other).for_each(|(sum, other)| *sum += other)
+        };
+        self.count += other.count;
+        self.log_likelihood += other.log_likelihood;
+        add(&mut self.mass, &other.mass);
+        add(floats_mut(self.moments.as_flattened_mut()), floats(other.moments.as_flattened()));
+    }
+
+    /// Adds the `members` of a block of `rows` to one Gaussian. Other rows' posteriors are zero.
+    #[inline(always)]
+    pub fn gather<S: Simd>(
+        &mut self,
+        simd: S,
+        gaussian: usize,
+        mean: &[Line],
+        rows: &[Line],
+        members: &[u8],
+        posteriors: &[f32; BLOCK],
+    ) {
+        let mut mass = f32x16::splat(simd, 0.0);
+        for posteriors in posteriors.as_chunks::<LANES>().0 {
+            mass += f32x16::load_array_ref(simd, posteriors);
+        }
+        self.mass[gaussian] += mass.reduce_sum();
+        let moments = &mut self.moments[gaussian * mean.len()..][..mean.len()];
+        for (start, length) in runs(mean.len()) {
+            match length {
+                1 => gather_run::<S, 1>(simd, start, mean, rows, members, posteriors, moments),
+                2 => gather_run::<S, 2>(simd, start, mean, rows, members, posteriors, moments),
+                _ => gather_run::<S, 3>(simd, start, mean, rows, members, posteriors, moments),
+            }
+        }
+    }
+
+    /// The sums in units of σ.
+    pub fn statistics(&self, mixture: &Mixture) -> Result<Statistics> {
+        let mut statistics = Statistics::zeros(mixture.gaussians(), mixture.dimensions);
+        (statistics.count, statistics.log_likelihood) = (self.count, self.log_likelihood);
+        for (gaussian, moments) in self.moments.chunks(mixture.width).enumerate() {
+            statistics.mass[gaussian] = self.mass[gaussian].into();
+            for (dimension, &scale) in
+                floats(mixture.inverse_sigma(gaussian))[..mixture.dimensions].iter().enumerate()
+            {
+                let [first, second] = moments[dimension / LANES]
+                    .each_ref()
+                    .map(|line| f64::from(line.0[dimension % LANES]));
+                statistics.first[[gaussian, dimension]] = first * f64::from(scale);
+                statistics.second[[gaussian, dimension]] = second * f64::from(scale).powi(2);
+            }
+        }
+        ensure!(statistics.second.iter().all(|sum| sum.is_finite()), Input, "{OVERFLOW}");
+        Ok(statistics)
+    }
+}
+
+#[inline(always)]
+fn gather_run<S: Simd, const LENGTH: usize>(
+    simd: S,
+    start: usize,
+    mean: &[Line],
+    rows: &[Line],
+    members: &[u8],
+    posteriors: &[f32; BLOCK],
+    moments: &mut [[Line; 2]],
+) {
+    let (width, mean, rows) = (mean.len(), &mean[start..][..LENGTH], &rows[start..]);
+    let mut sums = [[f32x16::splat(simd, 0.0); 2]; LENGTH];
+    for member in members.iter().copied().map(usize::from) {
+        let row = &rows[member * width..][..LENGTH];
+        for (([first, second], line), mean) in sums.iter_mut().zip(row).zip(mean) {
+            let offset = line.load(simd) - mean.load(simd);
+            let weighted = offset * posteriors[member % BLOCK];
+            *first += weighted;
+            *second = weighted.mul_add(offset, *second);
+        }
+    }
+    for (line, &sum) in
+        moments[start..][..LENGTH].as_flattened_mut().iter_mut().zip(sums.as_flattened())
+    {
+        line.store(line.load(simd) + sum);
+    }
+}
