@@ -94,3 +94,55 @@ impl Backend for CpuBackend {
         mixture.accumulate(&rows, &buffers).statistics(&mixture)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use cfk_reference::conformance::Stage;
+
+    use super::*;
+
+    /// Every level that runs here, and AVX-512's wider tiles on the best of them.
+    fn check(stage: Stage) {
+        let mut levels = SimdLevel::available();
+        levels.push(SimdLevel::best().with_wide_tiles());
+        let backends: Vec<_> = [Precision::Fast, Precision::F32]
+            .into_iter()
+            .flat_map(|precision| {
+                levels.iter().map(move |&level| CpuBackend::with_level(precision, level))
+            })
+            .collect();
+        let backends: Vec<_> =
+            backends.iter().map(|cpu| (cpu as &dyn Backend, cpu.precision)).collect();
+        stage.assert_conforms(&backends);
+    }
+
+    #[test]
+    fn descriptors_match_the_reference() {
+        check(Stage::Descriptors);
+    }
+
+    #[test]
+    fn statistics_match_the_reference() {
+        check(Stage::Statistics);
+    }
+
+    #[test]
+    fn frames_match_the_reference() {
+        check(Stage::Frames);
+    }
+
+    #[test]
+    fn scores_match_the_reference() {
+        check(Stage::Scores);
+    }
+
+    #[test]
+    fn sets_match_the_reference() {
+        check(Stage::Sets);
+    }
+
+    #[test]
+    fn clouds_match_the_reference() {
+        check(Stage::Clouds);
+    }
+}

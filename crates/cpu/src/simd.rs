@@ -43,6 +43,11 @@ impl SimdLevel {
     pub fn name(self) -> &'static str {
         self.name
     }
+
+    #[cfg(test)]
+    pub(crate) fn with_wide_tiles(self) -> Self {
+        Self { name: "wide tiles", wide: true, ..self }
+    }
 }
 
 /// Floats in a [`Line`].
