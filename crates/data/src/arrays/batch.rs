@@ -4,12 +4,12 @@ use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use cfk_core::{DescriptorSet, Result, ensure, limits};
+use cfk_core::{DescriptorSet, Result, Row, ensure, limits};
 use ndarray::{Array1, Axis, Ix2};
 
 use super::{Array, Element, describe, take_named};
 use crate::cloud::{ensure_point_count, find_axes};
-use crate::content::invalid;
+use crate::content::{ensure_memory, invalid};
 use crate::scalar::gather_points;
 
 const VALUE_NAMES: &[&str] = &["descriptors", "features", "points", "xyz", "data", "x"];
@@ -63,6 +63,7 @@ impl Batch {
                 Input,
                 "it is empty: its shape is {shape:?}"
             );
+            ensure_memory(items.saturating_mul(2 * size_of::<Row>()))?;
         }
         Ok(Self { arrays, weights })
     }

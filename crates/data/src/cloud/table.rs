@@ -19,7 +19,7 @@ pub fn parse(text: &str) -> Result<Vec<[f64; 3]>> {
     let (mut points, mut cells, mut marks) = (Vec::new(), Vec::new(), DecimalMarks::default());
     let mut claimed = layout.claimed;
     for (number, line) in lines(text).skip_while(|(number, _)| *number < layout.first_line) {
-        if line.starts_with('#') && !line.starts_with("#N/A") || line.starts_with("//") {
+        if is_comment(line) {
             continue;
         }
         split(line, layout.separator, &mut cells);
@@ -55,7 +55,7 @@ impl Layout {
         let (mut header, mut previous, mut cells) = (None::<Self>, "", Vec::new());
         let mut claimed = None;
         for (first_line, line) in lines(text).take(200) {
-            let is_comment = line.starts_with(['#', '/']);
+            let is_comment = is_comment(line);
             for separator in SEPARATORS {
                 let plain = Self {
                     separator,
@@ -181,6 +181,12 @@ fn split<'a>(line: &'a str, separator: char, cells: &mut Vec<&'a str>) {
         letter == separator && !is_quoted
     };
     cells.extend(line.split(ends_cell).map(clean));
+}
+
+/// A spreadsheet's `#N/A` or `#DIV/0!` is a damaged point, not a comment.
+fn is_comment(line: &str) -> bool {
+    let is_error = |cell: &str| cell.len() > 2 && cell.ends_with(['!', '?']) || cell == "#N/A";
+    line.starts_with("//") || line.starts_with('#') && !line.split(SEPARATORS).take(1).any(is_error)
 }
 
 fn number(cell: &str) -> Option<f64> {

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use cfk_core::{Error, Result};
 use walkdir::{DirEntry, WalkDir};
 
-use super::notice;
 use super::pairing::Role;
+use super::{canonical, notice};
 use crate::{Row, Split};
 
 /// A file that may be an input.
@@ -34,12 +34,8 @@ impl Entry {
         let split = self.folders.iter().find_map(|name| Split::named(name));
         let mut names =
             self.folders.iter().filter(|name| self.is_in_folder && Split::named(name).is_none());
-        Row {
-            label: names.next().cloned(),
-            instance: names.next().cloned(),
-            split,
-            ..Row::default()
-        }
+        let mut next_name = || names.next().map(|name| canonical(name));
+        Row { label: next_name(), instance: next_name(), split, ..Row::default() }
     }
 }
 

@@ -7,6 +7,7 @@ use std::path::Path;
 use cfk_core::{Result, ensure};
 use csv::{ReaderBuilder, StringRecord, StringRecordsIntoIter};
 
+use super::canonical;
 use crate::content::{invalid, on_line, parse_file, quote, text};
 use crate::{Kind, Row, Split};
 
@@ -103,12 +104,8 @@ impl Header {
             record.get(at).map(clean).filter(|cell| !cell.is_empty())
         };
         let file = |name| cell(name).map(|cell| folder.join(cell.replace('\\', "/")));
-        let offset = |cell: &str| match cell.replace(',', ".").parse() {
-            Ok(offset) if f32::is_finite(offset) => Ok(offset),
-            _ => refuse!("{} is not a pixel position for x0 or y0", quote(cell)),
-        };
         let corner = match (cell("x0"), cell("y0")) {
-            (Some(x), Some(y)) => Some([offset(x)?, offset(y)?]),
+            (Some(x), Some(y)) => Some([pixel_position(x)?, pixel_position(y)?]),
             (None, None) => None,
             _ => refuse!("it has only one of x0 and y0"),
         };
@@ -123,9 +120,9 @@ impl Header {
             mask: file("mask"),
             corner,
             path: file("path").filter(|_| kind != Kind::Frames),
-            label: cell("label").map(Into::into),
-            instance: cell("instance").map(Into::into),
-            group: cell("group").map(Into::into),
+            label: cell("label").map(canonical),
+            instance: cell("instance").map(canonical),
+            group: cell("group").map(canonical),
             split: cell("split").map(split).transpose()?,
             ..Row::default()
         };
@@ -144,11 +141,11 @@ impl Header {
             && !self.names.iter().skip(found).any(|name| is_known(name));
         ensure!(fits, Input, "it has {found} cells, and the header has {width}");
         for (name, cell) in self.names.iter().zip(record).filter(|(name, _)| is_known(name)) {
-            let is_one_line = !clean(cell).contains(['\n', '\r']);
+            let is_plain = !clean(cell).contains(char::is_control);
             ensure!(
-                is_one_line,
+                is_plain,
                 Input,
-                "the {name} {} spans lines; is a quote left open?",
+                "the {name} {} holds a line break or a control code; is a quote left open?",
                 quote(cell)
             );
             let is_decoded = !cell.contains(char::REPLACEMENT_CHARACTER);
@@ -160,6 +157,20 @@ impl Header {
             );
         }
         Ok(())
+    }
+}
+
+fn pixel_position(cell: &str) -> Result<f32> {
+    let may_be_thousands = matches!(cell.as_bytes(), [b'1'..=b'9', b'.' | b',', _, _, _]);
+    ensure!(
+        !may_be_thousands,
+        Input,
+        "{} could be thousands or decimals; write plain pixels",
+        quote(cell)
+    );
+    match cell.replace(',', ".").parse() {
+        Ok(position) if f32::is_finite(position) => Ok(position),
+        _ => refuse!("{} is not a pixel position for x0 or y0", quote(cell)),
     }
 }
 

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use cfk_core::{Error, Result, ensure};
 use rayon::prelude::*;
+use unicode_normalization::UnicodeNormalization;
 
 pub use benchmarks::read_trials;
 use folder::Entry;
@@ -16,7 +17,7 @@ use folder::Entry;
 use crate::arrays::{Batch, is_array_file};
 use crate::cloud::{self, TEXT_EXTENSIONS};
 use crate::content::{extension, text_head};
-use crate::picture::IMAGE_EXTENSIONS;
+
 use crate::{Kind, Row, Source};
 
 #[derive(Default)]
@@ -110,10 +111,15 @@ impl Listing {
             "npy" | "npz" | "bin" => {
                 pairing::is_named_as_depth(&entry.path) && !is_cloud_file(&entry.path)
             }
-            other => other == "exr" || IMAGE_EXTENSIONS.contains(&other),
+            _ => pairing::is_frame_file(&entry.path) || benchmarks::is_sidecar(&entry.path),
         };
         if kind == Kind::Frames || kind == Kind::Clouds && entries.iter().all(is_image) {
-            self.rows.extend(pairing::pair(&entries, &mut self.notices)?);
+            let mut rows = pairing::pair(&entries, &mut self.notices)?;
+            // Only depth can be a cloud, whatever its name.
+            for row in rows.iter_mut().filter(|row| kind == Kind::Clouds && row.depth.is_none()) {
+                row.depth = row.color.take();
+            }
+            self.rows.extend(rows);
             return Ok(());
         }
         let row = |entry: &Entry| {
@@ -124,7 +130,7 @@ impl Listing {
                     && Batch::open(&entry.path).is_ok_and(|batch| batch.items().is_some())
             };
             if entry.is_in_folder && row.label.is_none() && is_batch() {
-                row.label = Some(entry.stem().into());
+                row.label = Some(canonical(&entry.stem()));
             }
             row.named_after_first_file()
         };
@@ -146,6 +152,7 @@ fn is_cloud_file(path: &Path) -> bool {
         }
         "npy" | "npz" => true,
         "bin" => !benchmarks::is_xyz_image(path),
+        _ if benchmarks::is_sidecar(path) => false,
         text if TEXT_EXTENSIONS.contains(&text) => cloud::looks_like_points(&text_head(path)),
         _ => cloud::holds_only_points(path),
     }
@@ -160,6 +167,11 @@ fn split_batch(row: Row) -> Vec<Row> {
     let item =
         |item| Row { name: format!("{}[{item}]", row.name), item: Some(item), ..row.clone() };
     (0..items).map(item).collect()
+}
+
+/// One spelling of a name's accents, which macOS stores differently from other systems.
+fn canonical(name: &str) -> String {
+    name.nfc().collect()
 }
 
 /// Names the first few of `paths`, which are left out for one `reason`.

@@ -9,6 +9,7 @@ use cfk_core::{Error, Result};
 use super::folder::{Entry, name_of};
 use super::{benchmarks, notice};
 use crate::Row;
+use crate::arrays::is_array_file;
 use crate::content::extension;
 use crate::picture::IMAGE_EXTENSIONS;
 
@@ -55,12 +56,19 @@ pub fn is_named_as_depth(path: &Path) -> bool {
 
 /// One row for each frame, in the order of the frames' first files.
 pub fn pair(entries: &[Entry], notices: &mut Vec<String>) -> Result<Vec<Row>> {
-    let frames = group(entries)?;
-    let has = |role: Role| frames.iter().any(|files| files[role as usize].is_some());
-    let needs_both = has(Role::Color) && has(Role::Depth);
-    let is_whole = |[color, depth, _]: &Files| match needs_both {
-        true => color.is_some() && depth.is_some(),
-        false => color.is_some() || depth.is_some(),
+    let (frames, clash) = group(entries);
+    // An array that only lies among the images, such as their features, is not their depth.
+    let is_depth = |[color, depth, _]: &Files| {
+        let is_stray = |path| color.is_none() && is_array_file(path) && !is_named_as_depth(path);
+        depth.as_ref().is_some_and(|depth| !is_stray(&depth.path))
+    };
+    let needs_color = frames.iter().any(|[color, ..]| color.is_some());
+    let needs_depth = !needs_color || frames.iter().any(is_depth);
+    if let Some(clash) = clash.filter(|_| needs_color && needs_depth) {
+        return Err(clash);
+    }
+    let is_whole = |[color, depth, _]: &Files| {
+        (color.is_some() || !needs_color) && (depth.is_some() || !needs_depth)
     };
     let (whole, unpaired): (Vec<_>, Vec<_>) = frames.iter().partition(|files| is_whole(files));
     let unpaired = unpaired.into_iter().flatten().flatten().map(|entry| &*entry.path);
@@ -78,7 +86,8 @@ pub fn pair(entries: &[Entry], notices: &mut Vec<String>) -> Result<Vec<Row>> {
 /// A frame's file for each [`Role`], with the folders that name roles taken out.
 type Files = [Option<Entry>; 3];
 
-fn group(entries: &[Entry]) -> Result<Vec<Files>> {
+/// The frames, and an error about any two files that claim one role in one frame.
+fn group(entries: &[Entry]) -> (Vec<Files>, Option<Error>) {
     let folder_roles =
         || entries.iter().flat_map(|entry| &entry.folders).filter_map(|name| Role::of_folder(name));
     // Without `rgb` or `depth` beside it, a folder named `mask` is a label like any other.
@@ -102,7 +111,13 @@ fn group(entries: &[Entry]) -> Result<Vec<Files>> {
         let place = places.entry((folder, stem, is_crop)).or_insert(frames.len());
         // Such as a.png and a.jpg, which are two frames unless there is something to pair with.
         if let Some(rival) = frames.get(*place).and_then(|files| files[role as usize].as_ref()) {
-            clash.get_or_insert((rival.path.clone(), &entry.path));
+            if clash.is_none() && rival.path != entry.path {
+                let cause = format!(
+                    "it and {} could be the same image of one frame; remove one, or use a manifest",
+                    name_of(&entry.path)
+                );
+                clash = Some(Error::file(&rival.path, cause));
+            }
             *place = frames.len();
         }
         frames.resize_with(frames.len().max(*place + 1), Files::default);
@@ -110,17 +125,7 @@ fn group(entries: &[Entry]) -> Result<Vec<Files>> {
             entry.folders.iter().filter(|name| role_of_folder(name).is_none()).cloned().collect();
         frames[*place][role as usize] = Some(Entry { path: entry.path.clone(), folders, ..*entry });
     }
-    let has = |role: Role| frames.iter().any(|files| files[role as usize].is_some());
-    match clash {
-        Some((first, second)) if first != *second && has(Role::Color) && has(Role::Depth) => {
-            let cause = format!(
-                "it and {} could be the same image of one frame; remove one, or list the frames in a manifest",
-                name_of(second)
-            );
-            Err(Error::file(first, cause))
-        }
-        _ => Ok(frames),
-    }
+    (frames, clash)
 }
 
 /// The role that a file's name gives it, and the name without that word. The last word counts

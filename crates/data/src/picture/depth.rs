@@ -46,7 +46,7 @@ pub fn read(path: &Path, options: &ReadOptions) -> Result<Depth> {
     } else {
         parse_file(path, |bytes| match image::guess_format(bytes) {
             _ if extension(path) == "bin" => decode_xyz(bytes),
-            Ok(ImageFormat::Tiff) => super::tiff::decode_samples(bytes),
+            Ok(ImageFormat::Tiff) => super::tiff::decode_depth(bytes),
             Ok(ImageFormat::OpenExr) => decode_exr(bytes),
             Ok(format) => decode_integers(bytes, format),
             Err(_) => refuse!("it is not a PNG, PGM, TIFF, EXR or NPY depth image"),

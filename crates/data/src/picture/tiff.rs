@@ -7,15 +7,25 @@ use image::metadata::Orientation;
 use image::{DynamicImage, RgbImage};
 use ndarray::Array3;
 use tiff::decoder::{Decoder, DecodingResult, Limits};
-use tiff::tags::{ByteOrder, PhotometricInterpretation, Tag};
+use tiff::tags::PhotometricInterpretation::{self, BlackIsZero, RGBPalette, WhiteIsZero};
+use tiff::tags::{ByteOrder, Tag};
 
 use super::depth::Samples;
 use super::raster::{ensure_size, undecodable};
 
-/// The samples of the first image, whatever their type.
-pub fn decode_samples(bytes: &[u8]) -> Result<Samples> {
+/// The numbers of a depth image as stored, whatever their type.
+pub fn decode_depth(bytes: &[u8]) -> Result<Samples> {
     let mut decoder = open(bytes)?;
-    ensure!(!is_palette(&mut decoder), Input, "{}", super::depth::NO_DISTANCES);
+    match interpretation(&mut decoder) {
+        Some(RGBPalette) => refuse!("{}", super::depth::NO_DISTANCES),
+        // The decoder would invert these, which is right only for a picture.
+        Some(WhiteIsZero) => decode_samples(&relabel_as_grey(bytes, &mut decoder, WhiteIsZero)?),
+        _ => decode_samples(bytes),
+    }
+}
+
+fn decode_samples(bytes: &[u8]) -> Result<Samples> {
+    let mut decoder = open(bytes)?;
     let (width, height) = decoder.dimensions().map_err(undecodable)?;
     let (width, height) = (width as usize, height as usize);
     let color = decoder.colortype().map_err(undecodable)?;
@@ -48,10 +58,10 @@ pub fn decode_samples(bytes: &[u8]) -> Result<Samples> {
 /// A palette image or a grey one with alpha; `None` for any other.
 pub fn decode_unusual_color(bytes: &[u8]) -> Result<Option<(DynamicImage, Orientation)>> {
     let mut decoder = open(bytes)?;
-    let (samples, palette) = if is_palette(&mut decoder) {
+    let (samples, palette) = if interpretation(&mut decoder) == Some(RGBPalette) {
         let palette = decoder.get_tag_u16_vec(Tag::ColorMap).map_err(undecodable)?;
         ensure!(palette.len() == 3 * 256, Input, "only palettes of 8 bits are read from TIFF");
-        (decode_samples(&relabel_as_grey(bytes, &mut decoder)?)?, Some(palette))
+        (decode_samples(&relabel_as_grey(bytes, &mut decoder, RGBPalette)?)?, Some(palette))
     } else if tag(&mut decoder, Tag::SamplesPerPixel) == Some(2) {
         (decode_samples(bytes)?, None)
     } else {
@@ -84,22 +94,26 @@ fn tag(decoder: &mut Reader, tag: Tag) -> Option<u16> {
     decoder.find_tag_unsigned(tag).ok().flatten()
 }
 
-fn is_palette(decoder: &mut Reader) -> bool {
-    tag(decoder, Tag::PhotometricInterpretation)
-        == Some(PhotometricInterpretation::RGBPalette.to_u16())
+fn interpretation(decoder: &mut Reader) -> Option<PhotometricInterpretation> {
+    PhotometricInterpretation::from_u16(tag(decoder, Tag::PhotometricInterpretation)?)
 }
 
-/// A copy of a palette image that claims to be grey, as the tiff crate decodes only the latter.
-fn relabel_as_grey(bytes: &[u8], decoder: &mut Reader) -> Result<Vec<u8>> {
-    // The entry is the tag 262, the type SHORT, a count of 1, and the value: 3 for a palette.
+/// A copy of an image that claims to be plain grey, whose numbers the decoder leaves alone.
+fn relabel_as_grey(
+    bytes: &[u8],
+    decoder: &mut Reader,
+    from: PhotometricInterpretation,
+) -> Result<Vec<u8>> {
+    // The entry is the tag 262, the type SHORT, a count of 1, and the value.
+    let from = from.to_u16() as u8;
     let (entry, value_at) = match decoder.byte_order() {
-        ByteOrder::LittleEndian => ([6, 1, 3, 0, 1, 0, 0, 0, 3, 0], 8),
-        ByteOrder::BigEndian => ([1, 6, 0, 3, 0, 0, 0, 1, 0, 3], 9),
+        ByteOrder::LittleEndian => ([6, 1, 3, 0, 1, 0, 0, 0, from, 0], 8),
+        ByteOrder::BigEndian => ([1, 6, 0, 3, 0, 0, 0, 1, 0, from], 9),
     };
     let directory = decoder.ifd_pointer().map_or(0, |pointer| pointer.0 as usize);
     let found = bytes.array_windows().skip(directory).position(|window| *window == entry);
-    let found = found.ok_or_else(|| undecodable("its palette is not described as usual"))?;
+    let found = found.ok_or_else(|| undecodable("its colours are not described as usual"))?;
     let mut grey = bytes.to_vec();
-    grey[directory + found + value_at] = PhotometricInterpretation::BlackIsZero.to_u16() as u8;
+    grey[directory + found + value_at] = BlackIsZero.to_u16() as u8;
     Ok(grey)
 }

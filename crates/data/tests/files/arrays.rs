@@ -1,0 +1,158 @@
+//! Descriptor sets and mixtures in NumPy's files.
+
+use std::io::Write;
+
+use cfk_core::{DescriptorSet, Result};
+use cfk_data::{Kind, read_gmm};
+use flate2::Compression;
+use flate2::write::DeflateEncoder;
+use half::f16;
+use ndarray::array;
+use rawzip::{CompressionMethod, ZipArchiveWriter};
+
+use crate::{Folder, assert_refused, floats, npy};
+
+fn sets(bytes: &[u8]) -> Result<Vec<DescriptorSet<'static>>> {
+    let folder = Folder::new();
+    folder.write("input.npy", bytes);
+    let data = folder.open("input.npy", Kind::Sets)?;
+    data.rows.iter().map(|row| data.set(row)).collect()
+}
+
+#[track_caller]
+fn check(bytes: &[u8], expected: &[&[f32]]) {
+    assert_eq!(
+        sets(bytes).unwrap().iter().map(DescriptorSet::values).collect::<Vec<_>>(),
+        expected
+    );
+}
+
+fn npz(is_compressed: bool, arrays: &[(&str, Vec<u8>)]) -> Vec<u8> {
+    let mut archive = ZipArchiveWriter::new(Vec::new());
+    for (name, bytes) in arrays {
+        let method =
+            if is_compressed { CompressionMethod::DEFLATE } else { CompressionMethod::STORE };
+        let name = format!("{name}.npy");
+        let (mut entry, config) =
+            archive.new_file(name.as_str()).compression_method(method).start().unwrap();
+        let sink: Box<dyn Write> = match is_compressed {
+            true => Box::new(DeflateEncoder::new(&mut entry, Compression::fast())),
+            false => Box::new(&mut entry),
+        };
+        let mut writer = config.wrap(sink);
+        writer.write_all(bytes).unwrap();
+        let (sink, descriptor) = writer.finish().unwrap();
+        drop(sink);
+        entry.finish(descriptor).unwrap();
+    }
+    archive.finish().unwrap()
+}
+
+#[test]
+fn every_type_and_byte_order_gives_the_same_value() {
+    let little: [(&str, &[u8]); 7] = [
+        ("u1", &[20]),
+        ("i2", &20_i16.to_le_bytes()),
+        ("u4", &20_u32.to_le_bytes()),
+        ("i8", &20_i64.to_le_bytes()),
+        ("f2", &f16::from_f32(20.0).to_le_bytes()),
+        ("f4", &20_f32.to_le_bytes()),
+        ("f8", &20_f64.to_le_bytes()),
+    ];
+    for (kind, bytes) in little {
+        check(&npy(&format!("<{kind}"), "1, 1", bytes), &[&[20.0]]);
+        let reversed: Vec<u8> = bytes.iter().rev().copied().collect();
+        check(&npy(&format!(">{kind}"), "1, 1", &reversed), &[&[20.0]]);
+    }
+}
+
+#[test]
+fn a_batch_is_its_sets_in_either_memory_order_and_any_container() {
+    let expected: &[&[f32]] = &[&[0.0, 1.0, 2.0, 3.0], &[4.0, 5.0, 6.0, 7.0]];
+    for array in [
+        npy("|u1", "2, 2, 2", &[0, 1, 2, 3, 4, 5, 6, 7]),
+        npy("|u1 F", "2, 2, 2", &[0, 4, 2, 6, 1, 5, 3, 7]),
+    ] {
+        check(&array, expected);
+        check(&npz(false, &[("any", array.clone())]), expected);
+        check(&npz(true, &[("any", array)]), expected);
+    }
+}
+
+#[test]
+fn a_large_item_is_read_from_its_own_place() {
+    let values: Vec<f32> = (0..200_000).map(|value| value as f32).collect();
+    check(&npy("<f4", "2, 1000, 100", &floats(&values)), &[&values[..100_000], &values[100_000..]]);
+}
+
+#[test]
+fn sets_of_unequal_size_keep_the_order_of_their_archive() {
+    let arrays = [("b", npy("|u1", "2, 1", &[1, 2])), ("a", npy("|u1", "1, 1", &[3]))];
+    check(&npz(false, &arrays), &[&[1.0, 2.0], &[3.0]]);
+}
+
+#[test]
+fn a_mask_weighs_descriptors_and_hides_padding() {
+    let values = npy("<f4", "2, 2, 1", &floats(&[1.0, 2.0, 3.0, f32::NAN]));
+    let file = npz(true, &[("descriptors", values), ("mask", npy("|b1", "2, 2", &[1, 1, 1, 0]))]);
+    let second = &sets(&file).unwrap()[1];
+    assert_eq!(
+        (second.values(), second.weights().unwrap().to_vec()),
+        (&[3.0, 0.0][..], vec![1.0, 0.0])
+    );
+}
+
+#[test]
+fn a_manifest_gives_a_set_its_weights() {
+    let folder = Folder::new();
+    folder.write("a.npy", npy("|u1", "2, 1", &[1, 2]));
+    folder.write("w.npy", npy("<f4", "2,", &floats(&[0.5, 2.0])));
+    folder.write("list.csv", "path,weights\na.npy,w.npy");
+    let data = folder.open("list.csv", Kind::Sets).unwrap();
+    assert_eq!(data.set(&data.rows[0]).unwrap().total_weight(), 2.5);
+}
+
+#[test]
+fn unusable_arrays_are_refused_by_name() {
+    let unclear =
+        [("keypoints", npy("|u1", "1, 2", &[0; 2])), ("sift", npy("|u1", "1, 3", &[0; 3]))];
+    let mut altered = npz(true, &[("a", npy("|u1", "1, 1", &[1]))]);
+    altered.truncate(altered.len() - 30);
+    for (bytes, cause) in [
+        (npy("<f4", "0, 3", &[]), "empty"),
+        (npy("<f4", "99999999999, 0, 3", &[]), "empty"),
+        (npy("<f4", "2, 1", &floats(&[0.0, f32::NAN])), "row 1"),
+        (npy("<f4", "3,", &[0; 12]), "[N, D]"),
+        (npy("<f4", "4000000000, 4000000000, 80", &[0; 12]), "more than its"),
+        (npy("|u1", "1, 9000", &[0; 9000]), "limit"),
+        (npy("|O", "2,", b"pickle"), "pickled"),
+        (b"\x93NUMPY\x02\x00\xff\xff\xff\xff{".to_vec(), "cut short"),
+        (npz(false, &unclear), "keypoints [1, 2], sift [1, 3]"),
+        (altered, "damaged"),
+    ] {
+        assert_refused(sets(&bytes), &["input.npy", cause]);
+    }
+}
+
+#[test]
+fn mixtures_are_read_under_other_tools_names() {
+    let folder = Folder::new();
+    let read = |names: [&str; 3], shape, variances: Vec<u8>| {
+        let arrays = [
+            npy("<f4", "2,", &floats(&[0.25, 0.75])),
+            npy("|u1", shape, &[1, 2, 3, 4, 5, 6]),
+            variances,
+        ];
+        read_gmm(
+            &folder
+                .write("gmm.npz", npz(false, &names.into_iter().zip(arrays).collect::<Vec<_>>())),
+        )
+    };
+    let (sklearn, vlfeat) =
+        (["weights_", "means_", "covariances_"], ["priors", "means", "covariances"]);
+    let diagonal = read(vlfeat, "2, 3", npy("|u1", "2, 3", &[7, 7, 7, 8, 8, 8])).unwrap();
+    assert_eq!(diagonal.means(), array![[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]]);
+    assert_eq!(read(sklearn, "2, 3", npy("|u1", "2,", &[7, 8])).unwrap(), diagonal);
+    assert_refused(read(vlfeat, "3, 2", npy("|u1", "3, 2", &[1; 6])), &["gmm.npz", "3×2", "2×3"]);
+    assert_refused(read(sklearn, "2, 3", npy("|u1", "2, 3, 3", &[1; 18])), &["diagonal"]);
+}

@@ -1,0 +1,198 @@
+//! Colour, depth, masks and cameras.
+
+use std::io::Cursor;
+
+use cfk_core::{Frame, Intrinsics, Result};
+use cfk_data::{Dataset, Images, Kind, ReadOptions, Source, read_intrinsics};
+use exr::prelude::{Image, SpecificChannels, Vec2, WritableImage};
+use image::codecs::png::PngEncoder;
+use image::{DynamicImage, GrayImage, ImageBuffer, ImageEncoder, ImageFormat, Luma, RgbImage};
+use ndarray::array;
+use tiff::encoder::{TiffEncoder, colortype};
+use tiff::tags::Tag;
+
+use crate::{Folder, assert_refused, floats, npy};
+
+/// Loads a colour image, a depth image and a mask; an empty one is left out.
+fn load(
+    files: [&[u8]; 3],
+    depth_extension: &str,
+    images: Images,
+    options: ReadOptions,
+) -> Result<Frame> {
+    let folder = Folder::new();
+    let save = |name: &str, bytes: &[u8]| (!bytes.is_empty()).then(|| folder.write(name, bytes));
+    let source = Source::Frame {
+        color: save("color.png", files[0]),
+        depth: save(&format!("depth.{depth_extension}"), files[1]),
+        mask: save("mask.png", files[2]),
+    };
+    let data = Dataset::open(&source, Kind::Frames, options)?;
+    data.frame(&data.rows[0], images)
+}
+
+fn frame(color: &[u8], depth: &[u8]) -> Result<Frame> {
+    load([color, depth, &[]], "png", Images::Both, ReadOptions::default())
+}
+
+fn encode(image: impl Into<DynamicImage>, format: ImageFormat) -> Vec<u8> {
+    let mut bytes = Cursor::new(Vec::new());
+    image.into().write_to(&mut bytes, format).unwrap();
+    bytes.into_inner()
+}
+
+fn depth_png(width: u32, height: u32, values: &[u16]) -> Vec<u8> {
+    let values = values.iter().copied().cycle().take((width * height) as usize).collect();
+    encode(ImageBuffer::<Luma<u16>, _>::from_vec(width, height, values).unwrap(), ImageFormat::Png)
+}
+
+fn picture(width: u32, height: u32) -> RgbImage {
+    RgbImage::from_fn(width, height, |x, y| [x as u8, y as u8, (40 * x + 7 * y) as u8].into())
+}
+
+/// A TIFF of one row, with the given photometric interpretation and palette.
+fn tiff<C: colortype::ColorType>(
+    values: &[C::Inner],
+    interpretation: u16,
+    palette: &[u16],
+) -> Vec<u8>
+where
+    [C::Inner]: tiff::encoder::TiffValue,
+{
+    let mut bytes = Cursor::new(Vec::new());
+    let mut encoder = TiffEncoder::new(&mut bytes).unwrap();
+    let mut image = encoder.new_image::<C>(values.len() as u32, 1).unwrap();
+    image.encoder().write_tag(Tag::PhotometricInterpretation, interpretation).unwrap();
+    if !palette.is_empty() {
+        image.encoder().write_tag::<&[u16]>(Tag::ColorMap, palette).unwrap();
+    }
+    image.write_data(values).unwrap();
+    bytes.into_inner()
+}
+
+#[test]
+fn the_same_pixels_give_the_same_colour() {
+    use ImageFormat::{Bmp, Png, Pnm, Tiff, WebP};
+    let color = DynamicImage::from(picture(5, 4));
+    let grey = DynamicImage::from(color.to_luma8());
+    let check = |image: DynamicImage, expected: &DynamicImage, formats: &[ImageFormat]| {
+        for &format in formats {
+            let found = frame(&encode(image.clone(), format), &[]).unwrap().color.unwrap();
+            assert_eq!(found.as_slice().unwrap(), expected.to_rgb8().as_raw(), "{format:?}");
+        }
+    };
+    check(color.clone(), &color, &[Png, Tiff, Bmp, WebP, Pnm]);
+    check(color.to_rgba8().into(), &color, &[Png, Tiff, Bmp, WebP]);
+    check(color.to_rgb16().into(), &color, &[Png, Tiff]);
+    check(grey.clone(), &grey, &[Png, Tiff, Bmp, WebP, Pnm]);
+    check(grey.to_luma_alpha16().into(), &grey, &[Png]);
+    let palette: Vec<u16> = (0..768).map(|at| (at % 256 + 10 * (at / 256)) % 256 * 257).collect();
+    let found = frame(&tiff::<colortype::Gray8>(&[1, 2], 3, &palette), &[]).unwrap();
+    assert_eq!(found.color.unwrap(), array![[[1, 11, 21], [2, 12, 22]]]);
+}
+
+#[test]
+fn the_same_distances_give_the_same_depth() {
+    let metres = [0.7, 0.701, f32::NAN];
+    let mut exr = Cursor::new(Vec::new());
+    let channels =
+        SpecificChannels::build().with_channel("Z").with_pixel_fn(|Vec2(x, _)| (metres[x],));
+    Image::from_channels((3, 1), channels).write().non_parallel().to_buffered(&mut exr).unwrap();
+    let xyz = floats(&[9.0, 9.0, 0.7, 9.0, 9.0, 0.701, 0.0, 0.0, -1.0]);
+    let plain = ReadOptions::default;
+    for (extension, bytes, options) in [
+        ("png", depth_png(3, 1, &[700, 701, 0]), plain()),
+        (
+            "png",
+            depth_png(3, 1, &[3500, 3505, 0]),
+            ReadOptions { depth_scale: Some(5000.0), ..plain() },
+        ),
+        (
+            "png",
+            depth_png(3, 1, &[700 << 3, 701 << 3, 0]),
+            ReadOptions { sun_depth: true, ..plain() },
+        ),
+        ("pgm", b"P2 3 1 4095 700 701 0 ".to_vec(), plain()),
+        ("tif", tiff::<colortype::Gray16>(&[700, 701, 0], 1, &[]), plain()),
+        ("tif", tiff::<colortype::Gray16>(&[700, 701, 0], 0, &[]), plain()),
+        ("tif", tiff::<colortype::Gray32Float>(&[0.7, 0.701, f32::INFINITY], 1, &[]), plain()),
+        ("exr", exr.into_inner(), plain()),
+        ("npy", npy("<f4", "1, 3, 1", &floats(&metres)), plain()),
+        ("bin", [&[1, 0, 0, 0, 3, 0, 0, 0, 3, 0, 0, 0], &xyz[..]].concat(), plain()),
+    ] {
+        let is_assumed = options == plain();
+        let found = load([&[], &bytes, &[]], extension, Images::Both, options).unwrap();
+        assert_eq!(found.depth.unwrap(), array![[700.0, 701.0, 0.0]], "{extension}");
+        assert_eq!(found.depth_unit_assumed, is_assumed);
+    }
+}
+
+#[test]
+fn masks_of_one_or_eight_bits_agree() {
+    let of_ones = encode(GrayImage::from_vec(2, 1, vec![0, 1]).unwrap(), ImageFormat::Png);
+    for mask in [&b"P1 2 1 1 0 "[..], b"P2 2 1 255 0 255 ", &of_ones] {
+        let found = load(
+            [&[], &depth_png(2, 1, &[700]), mask],
+            "png",
+            Images::Both,
+            ReadOptions::default(),
+        );
+        assert_eq!(found.unwrap().mask.unwrap(), array![[false, true]]);
+    }
+}
+
+#[test]
+fn an_exif_rotation_never_sets_colour_askew() {
+    let stored = picture(8, 4);
+    let turned = image::imageops::rotate90(&stored).into_raw();
+    let color = |orientation: u8, depth: &[u8], images| {
+        let mut bytes = Vec::new();
+        let mut encoder = PngEncoder::new(&mut bytes);
+        let exif = [
+            b"II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0",
+            &[orientation, 0, 0, 0, 0, 0, 0, 0][..],
+        ];
+        encoder.set_exif_metadata(exif.concat()).unwrap();
+        stored.write_with_encoder(encoder).unwrap();
+        let found = load([&bytes, depth, &[]], "png", images, ReadOptions::default());
+        found.map(|frame| frame.color.unwrap().into_iter().collect::<Vec<u8>>())
+    };
+    for images in [Images::Both, Images::Color] {
+        assert_eq!(color(6, &[], images).unwrap(), turned);
+        assert_eq!(color(6, &depth_png(4, 8, &[700]), images).unwrap(), turned);
+        assert_eq!(&color(6, &depth_png(8, 4, &[700]), images).unwrap(), stored.as_raw());
+        assert_refused(color(3, &depth_png(8, 4, &[700]), images), &["color.png", "EXIF"]);
+    }
+}
+
+#[test]
+fn unusable_images_are_refused_by_name() {
+    let (png, jpeg) =
+        (encode(picture(64, 32), ImageFormat::Png), encode(picture(64, 32), ImageFormat::Jpeg));
+    assert_eq!(frame(&jpeg, &depth_png(32, 16, &[700])).unwrap().color.unwrap().dim(), (32, 64, 3));
+    assert_refused(frame(&png, &depth_png(32, 32, &[700])), &["color.png", "64×32", "32×32"]);
+    assert_refused(frame(&png[..png.len() / 2], &[]), &["color.png", "cut short"]);
+    assert_refused(frame(&jpeg[..jpeg.len() - 40], &[]), &["color.png", "cut short"]);
+    assert_refused(frame(b"P6 60000 60000 255 0", &[]), &["color.png", "60000×60000"]);
+    assert_refused(frame(&png, &depth_png(64, 32, &[0])), &["depth.png", "all holes"]);
+    let colourised = encode(DynamicImage::from(picture(4, 4)).to_rgb16(), ImageFormat::Png);
+    for depth in [&png[..], &jpeg, &colourised, b"P2 1 1 255 70 "] {
+        assert_refused(frame(&[], depth), &["depth.png", "holds no distances"]);
+    }
+}
+
+#[test]
+fn ros_and_open3d_cameras_agree() {
+    let folder = Folder::new();
+    for text in [
+        "camera_matrix:\n  rows: 3\n  data: [525., 0, 319.5,\n    0, 5.26e+02, 239.5, 0, 0, 1]",
+        "\u{feff}height: 480\r\nK: [525.0, 0.0, 319.5, 0.0, 526.0, 239.5, 0.0, 0.0, 1.0]\r\n---\r\n",
+        "{\n\t\"intrinsic_matrix\" : [525, 0, 0, 0, 526, 0, 319.5, 239.5, 1]\n}",
+        "{\"intrinsic\": {\"intrinsic_matrix\": [525, 0, 0, 0, 526, 0, 319.5, 239.5, 1]}}",
+    ] {
+        let camera = read_intrinsics(&folder.write("camera", text)).unwrap();
+        assert_eq!(camera, Intrinsics { fx: 525.0, fy: 526.0, cx: 319.5, cy: 239.5 });
+    }
+    let uncalibrated = folder.write("camera", "K: [0, 0, 0, 0, 0, 0, 0, 0, 0]");
+    assert_refused(read_intrinsics(&uncalibrated), &["camera", "pinhole"]);
+}

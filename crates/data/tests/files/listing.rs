@@ -1,0 +1,199 @@
+//! Folders, manifests and benchmark layouts.
+
+use std::path::Path;
+
+use cfk_core::Result;
+use cfk_data::{Dataset, Kind, ReadOptions, Row, Source, Split, read_trials};
+
+use crate::{Folder, assert_refused, npy, utf16};
+
+fn list(files: &[&str], kind: Kind) -> Result<Dataset> {
+    let folder = Folder::new();
+    for name in files {
+        folder.write(
+            name,
+            if name.ends_with("npy") { npy("|u1", "2, 1, 3", &[0; 6]) } else { "1 2 3".into() },
+        );
+    }
+    folder.open("", kind)
+}
+
+/// A row as `label/instance/split: its files`.
+fn summary(row: &Row) -> String {
+    let split = row.split.map(|split| split.to_string());
+    let known = [&row.label, &row.instance, &split].map(|part| part.as_deref().unwrap_or_default());
+    let files: Vec<_> =
+        row.files().map(|file| file.file_name().unwrap().to_str().unwrap()).collect();
+    format!("{}: {}", known.join("/"), files.join(" + "))
+}
+
+#[track_caller]
+fn check(files: &[&str], kind: Kind, expected: &[&str]) -> Dataset {
+    let data = list(files, kind).unwrap();
+    assert_eq!(data.rows.iter().map(summary).collect::<Vec<_>>(), expected);
+    data
+}
+
+#[test]
+fn the_usual_namings_pair() {
+    for files in [
+        ["cup/é 1_color.PNG", "cup/é 1_depth.png", "cup/é 1_mask.png"],
+        ["cup/color_1.jpg", "cup/depth_1.npy", "cup/mask_1.png"],
+        ["cup/frame-1.Color.png", "cup/frame-1.Depth.exr", "cup/frame-1.mask.png"],
+        ["cup/1.png", "cup/1_depth.png", "cup/1_mask.png"],
+        ["cup/rgb01.png", "cup/depth01.png", "cup/mask01.png"],
+        ["cup/depth_cam_rgb.png", "cup/depth_cam_depth.png", "cup/depth_cam_mask.png"],
+        ["cup/rgb/1.jpg", "cup/depth/1.png", "cup/masks/1.bmp"],
+        ["RGB/cup/1.jpg", "Depth/cup/1.png", "mask/cup/1.bmp"],
+    ] {
+        let names = files.map(|file| file.rsplit('/').next().unwrap()).join(" + ");
+        let litter = [".DS_Store", "cup/._1.png", "cup/Thumbs.db", "__MACOSX/cup/1.png"];
+        let data =
+            check(&[&files[..], &litter].concat(), Kind::Frames, &[&format!("cup//: {names}")]);
+        assert!(data.notices.is_empty());
+    }
+}
+
+#[test]
+fn an_unpaired_file_is_reported_and_shifts_nothing() {
+    let files = ["a_color.png", "b_color.png", "b_depth.png", "c_depth.png"];
+    let data = check(&files, Kind::Frames, &["//: b_color.png + b_depth.png"]);
+    assert!(
+        ["unpaired", "a_color.png", "c_depth.png"]
+            .iter()
+            .all(|word| data.notices[0].contains(word))
+    );
+    assert_refused(list(&["rgb/1.png", "depth/2.png"], Kind::Frames), &["unpaired", "2.png"]);
+    assert_refused(list(&["a.png", "a.jpg", "a_depth.png"], Kind::Frames), &["a.png", "a.jpg"]);
+    check(&["a.png", "a.jpg", "features.npy"], Kind::Frames, &["//: a.jpg", "//: a.png"]);
+}
+
+#[test]
+fn folders_give_labels_instances_and_splits() {
+    let files = ["train/cup/red/1.png", "val/mask/1.png"];
+    check(&files, Kind::Frames, &["cup/red/train: 1.png", "mask//test: 1.png"]);
+    let files = ["bed/test/1.off", "bed/train/2.txt", "bed/val/3.off", "notes.md"];
+    check(&files, Kind::Clouds, &["bed//test: 1.off", "bed//train: 2.txt"]);
+    let data = check(&["test/bed.npy"], Kind::Clouds, &["bed//test: bed.npy"; 2]);
+    assert!(data.rows[1].name.ends_with("bed.npy[1]"));
+    assert_refused(list(&["a.off"], Kind::Frames), &["no colour or depth images"]);
+}
+
+#[test]
+fn files_keep_the_order_that_they_were_given_in() {
+    let paths = ["b_depth.png", "a_color.png", "b_color.png", "a_depth.png"].map(Into::into);
+    let data =
+        Dataset::open(&Source::Paths(paths.into()), Kind::Frames, ReadOptions::default()).unwrap();
+    assert_eq!(
+        data.rows.iter().map(|row| &row.name).collect::<Vec<_>>(),
+        ["b_color.png", "a_color.png"]
+    );
+    assert_refused(data.check(&data.rows[0]), &["b_color.png"]);
+}
+
+#[test]
+fn benchmark_layouts_are_recognised_under_any_folder() {
+    let stem = "set/bell_pepper/bell_pepper_2/bell_pepper_2_4";
+    let files = [
+        "11_crop.png",
+        "11_depthcrop.png",
+        "11_loc.txt",
+        "6.png",
+        "6_depth.png",
+        "6_loc.txt",
+        "6_mask.png",
+    ]
+    .map(|end| format!("{stem}_{end}"));
+    let data = list(&files.each_ref().map(String::as_str), Kind::Frames).unwrap();
+    let [cropped, whole] = &data.rows[..] else { panic!("{:?}", data.rows) };
+    assert!(summary(cropped).starts_with("bell_pepper/bell_pepper_2/:"));
+    assert_eq!((cropped.video, cropped.frame, &cropped.mask), (Some(4), Some(11), &None));
+    assert_eq!(
+        (cropped.location.is_some(), &whole.location, whole.corner),
+        (true, &None, Some([0.0; 2]))
+    );
+
+    let files = ["set/cup/2/sharedImage_color_00035.png", "set/cup/2/sharedImage_xyz_00035.bin"];
+    let expected = "cup/2/: sharedImage_color_00035.png + sharedImage_xyz_00035.bin";
+    assert_eq!(check(&files, Kind::Frames, &[expected]).rows[0].view, Some(35));
+    check(&["dog/photo_2024_5_17.png"], Kind::Frames, &["dog//: photo_2024_5_17.png"]);
+}
+
+#[test]
+fn the_kind_is_guessed_from_the_files() {
+    let folder = Folder::new();
+    for (name, bytes, kind) in [
+        ("a.png", vec![0], Kind::Frames),
+        ("a.csv", "color,label\na.png,cup".into(), Kind::Frames),
+        ("b.csv", "x,y,z,color\n1,2,3,red".into(), Kind::Clouds),
+        ("a.npy", npy("|u1", "20, 3", &[0; 60]), Kind::Clouds),
+        ("b.npy", npy("|u1", "20, 20", &[0; 400]), Kind::Sets),
+        ("b_depth.npy", npy("|u1", "20, 20", &[0; 400]), Kind::Frames),
+    ] {
+        assert_eq!(Source::from(folder.write(name, bytes)).guess_kind(), kind, "{name}");
+    }
+}
+
+#[test]
+fn trials_are_read_with_either_line_end() {
+    let text = "****** trial 1 ******\napple_3\nball_1\n\n\n****** trial 2 ******\napple_1\n\n";
+    for text in [text.into(), text.replace('\n', "\r\n")] {
+        let trials = read_trials(&Folder::new().write("ids.txt", text)).unwrap();
+        assert_eq!(trials, [&["apple_3", "ball_1"][..], &["apple_1"]]);
+    }
+}
+
+fn manifest(bytes: impl AsRef<[u8]>) -> Result<Vec<Row>> {
+    let folder = Folder::new();
+    folder.write("list.csv", bytes);
+    let relative = |row: Row| {
+        let color = row.color.map(|path| path.strip_prefix(folder.path("")).unwrap().to_owned());
+        Row { name: String::new(), color, ..row }
+    };
+    Ok(folder.open("list.csv", Kind::Frames)?.rows.into_iter().map(relative).collect())
+}
+
+#[test]
+fn manifests_as_spreadsheets_save_them_give_the_clean_rows() {
+    let expected = [Row {
+        color: Some(Path::new("a/b c.png").into()),
+        corner: Some([2.5, 3.0]),
+        label: Some("café".into()),
+        split: Some(Split::Test),
+        ..Row::default()
+    }];
+    for text in [
+        "color,x0,y0,label,split\na/b c.png,2.5,3,café,test",
+        "\u{feff}color,x0,y0,label,split\r\n\r\n,,,,\r\na\\b c.png,2.5,3,cafe\u{301},test\r\n",
+        "sep=;\nDepth;;;;\n Colour ;X0;Y0;LABEL;Split \na/b c.png;2,5;3;café;Test;",
+        "split\tlabel\tnote\tcolor path\tx0\ty0\ntest\tcafé\ta, b\t\"a/b c.png\"\t2.5\t3",
+        "color, x0, y0, label, split\na/b c.png, 2.5, 3, \"café\", test",
+    ] {
+        assert_eq!(manifest(text).unwrap(), expected, "{text}");
+        assert_eq!(
+            manifest(utf16(text.trim_start_matches('\u{feff}'))).unwrap(),
+            expected,
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn ambiguous_manifests_name_the_cause() {
+    for (text, cause) in [
+        (&b"a.png,cup"[..], "no header"),
+        (b"color,label", "no rows"),
+        (b"color,rgb\na,b", "two columns"),
+        (b"path\na.npy", "--method"),
+        (b"color,label\na,b.png,cup", "line 2"),
+        (b"color,label\n,cup", "no input file"),
+        (b"color,label\na.png,\"cup\nb.png,cup", "quote"),
+        (b"color,label\na.png,caf\xe9", "UTF-8"),
+        (b"color,label\na.png,cup\nb.png,Cup", "letter case"),
+        (b"color,split\na.png,dev", "\"dev\""),
+        (b"color;x0;y0\na.png;1.266;0", "thousands"),
+        (b"color,x0,y0\na.png,1,", "x0 and y0"),
+    ] {
+        assert_refused(manifest(text), &["list.csv", cause]);
+    }
+}

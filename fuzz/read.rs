@@ -1,0 +1,58 @@
+//! Gives each input to the reader that `FORMAT` names, as a file. Any error is a pass.
+
+#![no_main]
+
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::{env, fs};
+
+use cfk_data::{Dataset, Images, Kind, ReadOptions, Source};
+
+static FORMAT: LazyLock<String> =
+    LazyLock::new(|| env::var("FORMAT").expect("FORMAT names the reader; see fuzz/run"));
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let folder = tempfile::tempdir().unwrap();
+    let save = |name: &str| -> PathBuf {
+        let path = folder.path().join(name);
+        fs::write(&path, bytes).unwrap();
+        path
+    };
+    match FORMAT.as_str() {
+        "manifest" => drop(open(&save("list.csv").into(), Kind::Frames)),
+        "camera" => drop(cfk_data::read_intrinsics(&save("camera"))),
+        "trials" => drop(cfk_data::read_trials(&save("trials"))),
+        "image" => {
+            // A .bin is an xyz image; the others are known by their contents.
+            let is_xyz = bytes.get(8..12) == Some(&[3, 0, 0, 0]);
+            read_images(&save(if is_xyz { "image.bin" } else { "image" }));
+        }
+        "npy" | "npz" => {
+            let path = save("array.npy");
+            drop(cfk_data::read_gmm(&path));
+            read_images(&path);
+            read_items(&path, Kind::Sets);
+            read_items(&path, Kind::Clouds);
+        }
+        extension => read_items(&save(&format!("cloud.{extension}")), Kind::Clouds),
+    }
+});
+
+fn open(source: &Source, kind: Kind) -> Option<Dataset> {
+    Dataset::open(source, kind, ReadOptions { mesh_samples: 8, ..ReadOptions::default() }).ok()
+}
+
+fn read_items(path: &Path, kind: Kind) {
+    let Some(data) = open(&path.into(), kind) else { return };
+    for row in data.rows.iter().take(4) {
+        if kind == Kind::Sets { drop(data.set(row)) } else { drop(data.cloud(row)) }
+    }
+}
+
+fn read_images(path: &Path) {
+    let file = || Some(path.to_owned());
+    for (color, depth, mask) in [(file(), None, file()), (None, file(), None)] {
+        let data = open(&Source::Frame { color, depth, mask }, Kind::Frames).unwrap();
+        drop(data.frame(&data.rows[0], Images::Both));
+    }
+}
