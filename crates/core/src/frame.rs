@@ -66,11 +66,20 @@ impl Frame {
         if let Some(channels) = self.color.as_ref().map(|color| color.dim().2) {
             ensure!(channels == 3, Input, "the colour image has {channels} channels, not 3");
         }
-        let sizes = [
-            ("colour image", self.color.as_ref().map(|color| (color.dim().0, color.dim().1))),
-            ("depth image", self.depth.as_ref().map(Array2::dim)),
-            ("mask", self.mask.as_ref().map(Array2::dim)),
-        ];
+        Self::validate_shapes(
+            self.color.as_ref().map(|color| (color.dim().0, color.dim().1)),
+            self.depth.as_ref().map(Array2::dim),
+            self.mask.as_ref().map(Array2::dim),
+        )
+    }
+
+    /// Checks that images of these (height, width) are within the limit, and of one shape.
+    pub fn validate_shapes(
+        color: Option<(usize, usize)>,
+        depth: Option<(usize, usize)>,
+        mask: Option<(usize, usize)>,
+    ) -> Result<()> {
+        let sizes = [("colour image", color), ("depth image", depth), ("mask", mask)];
         let mut first = None;
         for (name, (height, width)) in
             sizes.into_iter().filter_map(|(name, size)| Some((name, size?)))

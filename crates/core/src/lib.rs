@@ -15,6 +15,7 @@ mod output;
 pub mod prepare;
 mod progress;
 pub mod pyramid;
+mod region;
 mod row;
 mod sets;
 mod settings;
@@ -28,6 +29,7 @@ pub use model::{CfkModel, Features, FilterBank, FisherModel, ModalityModel, Mode
 pub use model_file::FORMAT_VERSION;
 pub use output::AtomicFile;
 pub use progress::{Progress, Step};
+pub use region::Region;
 pub use row::{Images, Kind, Row, Split};
 pub use sets::{Cloud, DescriptorSet};
 pub use settings::{
