@@ -1,1 +1,32 @@
 //! The GPU backend of cfk-gpu.
+//!
+//! Every stage records into a command encoder. [`FrameRecorder`] offers that to a host that has a
+//! device of its own, and [`GpuBackend`] builds the blocking [`cfk_core::Backend`] on top of it.
+
+mod adapter;
+mod backend;
+mod clouds;
+mod describe;
+mod device;
+mod expansion;
+mod frames;
+mod host;
+mod kernel;
+mod mixture;
+mod options;
+mod prepare;
+mod product;
+mod ragged;
+mod recording;
+mod scores;
+mod sets;
+mod stream;
+mod vectors;
+mod verify;
+
+pub use adapter::{AdapterReport, adapters, device_descriptor};
+pub use backend::GpuBackend;
+pub use cfk_shaders::{ALL_HOLES, TOO_FAR};
+pub use host::{DeviceFrame, DeviceImage, FrameRecorder, PixelFormat};
+pub use options::{GpuOptions, Tuning, Variant};
+pub use wgpu;

@@ -1,0 +1,99 @@
+//! A mixture's log terms as a product with [v, v²], for matrix units, and the bounds that decide
+//! whether that keeps the tolerance.
+
+use cfk_core::fold::LogMixture;
+use cfk_core::{Assignment, DescriptorSet, FisherSettings, Gmm, Precision};
+use cfk_shaders::SLAB;
+use ndarray::{Array1, Array2, Axis, Zip};
+
+use crate::product::power_of_two_above;
+
+/// The relative error of a product of two split operands.
+const SPLIT_ERROR: f64 = 1.0 / (1u64 << 21) as f64;
+/// The least that a scaled half tells from zero, as a share of the greatest.
+const HALF_FLOOR: f64 = 1.0 / (1u64 << 40) as f64;
+/// How many deviations from its Gaussians a set may reach.
+const SET_DEVIATIONS: f64 = 8.0;
+
+/// With v = (x − origin) / reach, a Gaussian's z is `slope · v + intercept`.
+pub struct Expansion {
+    /// `[D]`, exact in float32.
+    pub origin: Array1<f64>,
+    /// `[D]`: a power of two that keeps v within ±1.
+    pub reach: Array1<f64>,
+    /// `[M, D]`.
+    pub slope: Array2<f64>,
+    /// `[M, D]`.
+    pub intercept: Array2<f64>,
+}
+
+impl Expansion {
+    /// Expands `gmm` for descriptors within `range`, or else near its Gaussians. Gives nothing
+    /// where rounding could cost more than half of the fast tolerance.
+    pub fn new(
+        gmm: &Gmm,
+        settings: &FisherSettings,
+        range: Option<&[Array1<f64>; 2]>,
+    ) -> Option<Self> {
+        let mixture = LogMixture::new(gmm);
+        let (means, inverse_sigma) = (gmm.means().mapv(f64::from), &mixture.inverse_sigma);
+        // This origin makes the sum of the squared intercepts least.
+        let precisions = inverse_sigma.pow2();
+        let origin = ((&means * &precisions).sum_axis(Axis(0)) / precisions.sum_axis(Axis(0)))
+            .mapv_into(|value| f64::from(value as f32));
+        let offsets = &origin - means;
+        let reach = match range {
+            Some([least, greatest]) => Zip::from(&(&origin - least))
+                .and(&(greatest - &origin))
+                .map_collect(|a, b| a.max(*b)),
+            None => (offsets.abs() + SET_DEVIATIONS / inverse_sigma).fold_axis(
+                Axis(0),
+                0.0,
+                |most: &f64, reach| reach.max(*most),
+            ),
+        };
+        let reach = reach.mapv_into(|reach| power_of_two_above(reach.max(1e-30)));
+        let (slope, intercept) = (inverse_sigma * &reach, offsets * inverse_sigma);
+
+        // The terms that cancel in a log term, at one deviation from the mean.
+        let cancelled = (intercept.abs() + 1.0).pow2().sum_axis(Axis(1));
+        let underflow = 2.0 * gmm.dimensions() as f64 * greatest(&slope).powi(2);
+        let error = SPLIT_ERROR * greatest(&cancelled) + HALF_FLOOR * underflow;
+        let gaps = mixture.negligible_gaps(Precision::Fast, settings.alpha);
+        let holds = error <= Precision::Fast.tolerance() / 2.0
+            // Every posterior that matters must be a nonzero half.
+            && greatest(&gaps) <= -HALF_FLOOR.ln()
+            // Any rounding at all can break a tie.
+            && settings.assignment == Assignment::Soft;
+        holds.then_some(Self { origin, reach, slope, intercept })
+    }
+
+    /// Whether the set is within reach. Weights are not, as they could scale a posterior out of a
+    /// half's range.
+    pub fn covers(&self, set: &DescriptorSet) -> bool {
+        let [origin, reach] = [&self.origin, &self.reach]
+            .map(|values| Vec::from_iter(values.iter().map(|&value| value as f32)));
+        let near = |row: &[f32]| {
+            let axes = row.iter().zip(&origin).zip(&reach);
+            axes.fold(true, |all, ((x, origin), reach)| all & ((x - origin).abs() <= *reach))
+        };
+        set.weights().is_none() && set.values().chunks(set.dimensions()).all(near)
+    }
+
+    /// `[M, moments]`: the factors of −z²/2 on v and v², in the order of `record.wgsl`.
+    pub fn factors(&self) -> Array2<f64> {
+        let (gaussians, dimensions) = self.slope.dim();
+        let half = SLAB / 2;
+        let mut factors = Array2::zeros((gaussians, 2 * dimensions.next_multiple_of(half)));
+        for ((gaussian, dimension), slope) in self.slope.indexed_iter() {
+            let first = dimension / half * SLAB + dimension % half;
+            factors[[gaussian, first]] = -slope * self.intercept[[gaussian, dimension]];
+            factors[[gaussian, first + half]] = -0.5 * slope * slope;
+        }
+        factors
+    }
+}
+
+pub fn greatest<'a>(values: impl IntoIterator<Item = &'a f64>) -> f64 {
+    values.into_iter().copied().fold(f64::NEG_INFINITY, f64::max)
+}

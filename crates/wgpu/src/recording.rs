@@ -1,0 +1,207 @@
+//! Recording dispatches into a command encoder, with working buffers that are used again.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::sync::atomic::Ordering;
+
+use bytemuck::Pod;
+use cfk_core::Error;
+use cfk_shaders::{Shader, Tiles, WIDTH};
+use ndarray::{ArrayView, Dimension};
+use rayon::prelude::*;
+use wgpu::{Buffer, BufferUsages, CommandEncoder};
+
+use crate::device::{Fault, Gpu, Outcome, STORAGE, lost};
+use crate::kernel::Arguments;
+
+/// Working buffers by name. They grow to the largest batch, and hold nothing between batches.
+pub type Workspace = HashMap<&'static str, Buffer>;
+
+/// Bytes that one thread copies at a time.
+pub const COPY_RUN: usize = 1 << 20;
+
+/// The commands of one batch, while they are being recorded.
+pub struct Recording<'a> {
+    pub gpu: &'a Gpu,
+    pub encoder: &'a mut CommandEncoder,
+    workspace: &'a mut Workspace,
+    /// Buffers to read back, and how many bytes of each.
+    pub outputs: Vec<(Buffer, usize)>,
+    /// The entry point of each dispatch.
+    pub stages: Vec<&'static str>,
+    clock: Option<wgpu::QuerySet>,
+    flushed: Option<wgpu::SubmissionIndex>,
+}
+
+/// An entry point, and how much work it has.
+pub struct Pass {
+    entry: &'static str,
+    groups: usize,
+    operations_per_group: usize,
+}
+
+impl Pass {
+    pub fn new(entry: &'static str, groups: usize, operations_per_group: usize) -> Self {
+        Self { entry, groups, operations_per_group }
+    }
+
+    /// A pass with `threads` threads, rounded up to whole workgroups, for each of `items`.
+    pub fn each(entry: &'static str, items: usize, threads: usize, operations: usize) -> Self {
+        Self::new(entry, items * threads.div_ceil(WIDTH), WIDTH * operations)
+    }
+}
+
+impl<'a> Recording<'a> {
+    pub fn new(
+        gpu: &'a Gpu,
+        encoder: &'a mut CommandEncoder,
+        workspace: &'a mut Workspace,
+    ) -> Self {
+        let (outputs, stages) = Default::default();
+        Self { gpu, encoder, workspace, outputs, stages, clock: None, flushed: None }
+    }
+
+    /// Records passes of one shader, each in as many dispatches as keeps them all short.
+    pub fn run(&mut self, shader: Shader, arguments: &Arguments, passes: &[Pass]) -> Outcome<()> {
+        let gpu = self.gpu;
+        for &Pass { entry, groups, operations_per_group } in passes {
+            let kernel = gpu.kernels.get(gpu, shader, entry)?;
+            let most = gpu.limits.max_compute_workgroups_per_dimension as usize;
+            let step = (gpu.dispatch_budget / operations_per_group.max(1)).clamp(1, most);
+            for first in (0..groups).step_by(step) {
+                let bindings = kernel.bind(gpu, first, arguments)?;
+                // A dispatch is timed from the end of the one before, so no gap goes uncounted.
+                let done = self.stages.len() as u32;
+                let timestamp_writes =
+                    self.clock.as_ref().map(|query_set| wgpu::ComputePassTimestampWrites {
+                        query_set,
+                        beginning_of_pass_write_index: (done == 0).then_some(0),
+                        end_of_pass_write_index: Some(done + 1),
+                    });
+                let descriptor =
+                    wgpu::ComputePassDescriptor { label: Some(entry), timestamp_writes };
+                let mut pass = self.encoder.begin_compute_pass(&descriptor);
+                pass.set_pipeline(&kernel.pipeline);
+                pass.set_bind_group(0, &bindings, &[]);
+                pass.dispatch_workgroups(step.min(groups - first) as u32, 1, 1);
+                self.stages.push(entry);
+                if let Shader::Responses(Tiles { matrices: Some(_), .. })
+                | Shader::Mixture(Tiles { matrices: Some(_), .. }) = shader
+                {
+                    gpu.cooperative_dispatches.fetch_add(1, Ordering::Relaxed);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A working buffer of at least so many 32-bit words, whose contents are unknown.
+    pub fn scratch(&mut self, name: &'static str, words: usize) -> Outcome<Buffer> {
+        self.reuse(name, 4 * words, STORAGE)
+    }
+
+    /// A working buffer whose first `words` are cleared.
+    pub fn zeros(&mut self, name: &'static str, words: usize) -> Outcome<Buffer> {
+        let buffer = self.scratch(name, words)?;
+        self.encoder.clear_buffer(&buffer, 0, Some(4 * words as u64));
+        Ok(buffer)
+    }
+
+    /// A working buffer that holds the parts one after another, each padded to whole words.
+    /// It is written before anything of this submission runs, so a name serves once in each.
+    pub fn upload<'p>(
+        &mut self,
+        name: &'static str,
+        parts: impl IntoIterator<Item = &'p [u8]>,
+    ) -> Outcome<Buffer> {
+        let runs = Vec::from_iter(parts.into_iter().flat_map(|part| part.chunks(COPY_RUN)));
+        let words = runs.iter().map(|run| run.len().div_ceil(4)).sum();
+        let buffer = self.scratch(name, words)?;
+        let size = wgpu::BufferSize::new(4 * words as u64);
+        let staging = size.and_then(|size| self.gpu.queue.write_buffer_with(&buffer, 0, size));
+        let mut staging = staging.ok_or_else(lost)?;
+        let mut rest = staging.slice(..);
+        let mut copies = Vec::new();
+        for run in runs {
+            let (target, after) = rest.split_at(run.len().next_multiple_of(4));
+            copies.push((target.into_slice(..run.len()), run));
+            rest = after;
+        }
+        copies.into_par_iter().for_each(|(mut target, run)| target.copy_from_slice(run));
+        Ok(buffer)
+    }
+
+    /// Uploads arrays of any layout in row-major order.
+    pub fn upload_arrays<'p, T: Pod, D: Dimension>(
+        &mut self,
+        name: &'static str,
+        arrays: impl IntoIterator<Item = ArrayView<'p, T, D>>,
+    ) -> Outcome<Buffer> {
+        let in_order = |array: ArrayView<'p, T, D>| match array.to_slice() {
+            Some(values) => Cow::Borrowed(values),
+            None => array.iter().copied().collect(),
+        };
+        let arrays = Vec::from_iter(arrays.into_iter().map(in_order));
+        self.upload(name, arrays.iter().map(|values| bytemuck::cast_slice(values)))
+    }
+
+    /// Asks for the first `words` of a buffer to be delivered, after any asked for before.
+    pub fn read_back(&mut self, buffer: &Buffer, words: usize) {
+        self.outputs.push((buffer.clone(), 4 * words));
+    }
+
+    /// Submits what is recorded so far, so that uploads may use their buffers again.
+    pub fn flush(&mut self) -> Outcome<()> {
+        let submission = self.submit()?;
+        // Staying only one submission ahead bounds the memory that uploads hold.
+        Ok(self.flushed.replace(submission).map_or(Ok(()), |earlier| self.gpu.wait(earlier))?)
+    }
+
+    /// Fails if any command was invalid, so that stale results are never read.
+    pub fn submit(&mut self) -> Outcome<wgpu::SubmissionIndex> {
+        let gpu = self.gpu;
+        let fresh = gpu.device.create_command_encoder(&Default::default());
+        let recorded = std::mem::replace(self.encoder, fresh);
+        gpu.guarded(|| Ok(gpu.queue.submit([recorded.finish()]).ok_or_else(lost)?))
+    }
+
+    /// Runs `record`, and reads back one 64-bit timestamp more than there are `stages`.
+    pub fn timed(&mut self, record: impl FnOnce(&mut Self) -> Outcome<()>) -> Outcome<()> {
+        if !self.gpu.device.features().contains(wgpu::Features::TIMESTAMP_QUERY) {
+            Err(Error::Device("the device has no timestamp queries".into()))?;
+        }
+        let clock = self.gpu.device.create_query_set(&wgpu::QuerySetDescriptor {
+            label: None,
+            ty: wgpu::QueryType::Timestamp,
+            count: wgpu::QUERY_SET_MAX_QUERIES,
+        });
+        self.clock = Some(clock.clone());
+        record(self)?;
+        let count = self.stages.len() + 1;
+        let usage = BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC;
+        let timestamps = self.reuse("timestamps", 8 * count, usage)?;
+        self.encoder.resolve_query_set(&clock, 0..count as u32, &timestamps, 0);
+        self.read_back(&timestamps, 2 * count);
+        Ok(())
+    }
+
+    pub fn reuse(
+        &mut self,
+        name: &'static str,
+        bytes: usize,
+        usage: BufferUsages,
+    ) -> Outcome<Buffer> {
+        if let Some(buffer) = self.workspace.get(name).filter(|kept| kept.size() >= bytes as u64) {
+            return Ok(buffer.clone());
+        }
+        self.workspace.remove(name);
+        let needed = self.workspace.values().map(Buffer::size).sum::<u64>() + bytes as u64;
+        if let Some(most) = self.gpu.memory.filter(|&most| needed > most) {
+            let cause = format!("working buffers need over {needed} bytes, and {most} are allowed");
+            return Err(Fault::Exhausted(cause));
+        }
+        let buffer = self.gpu.buffer(name, bytes, usage)?;
+        self.workspace.insert(name, buffer.clone());
+        Ok(buffer)
+    }
+}
