@@ -1,0 +1,159 @@
+//! The three kinds of input, and what a model demands of each.
+
+use ndarray::aview2;
+
+use crate::{Cloud, DescriptorSet, Error, Features, Frame, Images, Kind, Modality, Result, Source};
+
+/// A [`Frame`], a [`DescriptorSet`] or a [`Cloud`].
+pub trait Input: Sized + Send + Sync {
+    #[doc(hidden)]
+    fn batch(inputs: &[Self]) -> Batch<'_>;
+}
+
+impl Input for Frame {
+    fn batch(inputs: &[Self]) -> Batch<'_> {
+        Batch::Frames(inputs)
+    }
+}
+
+impl Input for DescriptorSet<'_> {
+    fn batch(inputs: &[Self]) -> Batch<'_> {
+        Batch::Sets(inputs)
+    }
+}
+
+impl Input for Cloud {
+    fn batch(inputs: &[Self]) -> Batch<'_> {
+        Batch::Clouds(inputs)
+    }
+}
+
+/// Inputs of one kind.
+#[derive(Clone, Copy, Debug)]
+pub enum Batch<'a> {
+    Frames(&'a [Frame]),
+    Sets(&'a [DescriptorSet<'a>]),
+    Clouds(&'a [Cloud]),
+}
+
+impl Batch<'_> {
+    pub fn len(self) -> usize {
+        match self {
+            Self::Frames(frames) => frames.len(),
+            Self::Sets(sets) => sets.len(),
+            Self::Clouds(clouds) => clouds.len(),
+        }
+    }
+
+    pub fn kind(self) -> Kind {
+        match self {
+            Self::Frames(_) => Kind::Frames,
+            Self::Sets(_) => Kind::Sets,
+            Self::Clouds(_) => Kind::Clouds,
+        }
+    }
+}
+
+/// What a model demands of its inputs.
+#[derive(Clone, Debug)]
+pub enum Demands {
+    Frames { modalities: Vec<Modality>, depth_range: Option<[f32; 2]> },
+    Sets { dimensions: usize },
+    Clouds,
+}
+
+impl Demands {
+    pub fn of(features: &Features) -> Self {
+        match features {
+            Features::Cfk(model) => {
+                Self::Frames { modalities: model.modality_list(), depth_range: model.depth_range }
+            }
+            Features::Fisher(model) if features.kind() == Kind::Sets => {
+                Self::Sets { dimensions: model.input_dimensions() }
+            }
+            Features::Fisher(_) | Features::Grid(_) => Self::Clouds,
+        }
+    }
+
+    /// The images that are worth decoding.
+    pub fn images(&self) -> Images {
+        match self {
+            Self::Frames { modalities, .. } => Images::of(modalities),
+            _ => Images::Both,
+        }
+    }
+
+    /// Checks every input of `batch`; `blame` says which one an error is about.
+    pub fn check(&self, batch: Batch, blame: impl Fn(usize, Error) -> Error) -> Result<()> {
+        self.check_kind(batch.kind())?;
+        let check_one = |index: usize| match (self, batch) {
+            (Self::Frames { modalities, depth_range }, Batch::Frames(frames)) => {
+                frames[index].validate(modalities)?;
+                depth_range.map_or(Ok(()), |range| check_depth_unit(&frames[index], range))
+            }
+            (Self::Sets { dimensions }, Batch::Sets(sets)) => {
+                sets[index].expect_dimensions(*dimensions)
+            }
+            _ => Ok(()),
+        };
+        (0..batch.len()).try_for_each(|index| check_one(index).map_err(|error| blame(index, error)))
+    }
+
+    pub fn check_kind(&self, given: Kind) -> Result<()> {
+        let wanted = match self {
+            Self::Frames { .. } => Kind::Frames,
+            Self::Sets { dimensions: 3 } if given == Kind::Clouds => Kind::Clouds,
+            Self::Sets { .. } => Kind::Sets,
+            Self::Clouds => Kind::Clouds,
+        };
+        expect_kind(wanted, given)
+    }
+}
+
+pub fn expect_kind(wanted: Kind, given: Kind) -> Result<()> {
+    let name = |kind| match kind {
+        Kind::Frames => "frames",
+        Kind::Sets => "descriptor sets",
+        Kind::Clouds => "point clouds",
+    };
+    cfk_core::ensure!(wanted == given, Input, "{} are wanted, not {}", name(wanted), name(given));
+    Ok(())
+}
+
+/// The usual wrong units are off by 4 (RealSense L515), 5 (TUM), 8 (SUN), 10 or 1,000.
+const DEPTH_MARGIN: f32 = 3.0;
+
+fn check_depth_unit(frame: &Frame, [nearest, farthest]: [f32; 2]) -> Result<()> {
+    let plausible = nearest / DEPTH_MARGIN..=farthest * DEPTH_MARGIN;
+    match frame.depth_unit_assumed.then(|| median_depth(frame)).flatten() {
+        Some(depth) if !plausible.contains(&depth) => Err(Error::Input(format!(
+            "the depth reads as about {depth:.1} mm, and the model was trained on {nearest:.1} to \
+             {farthest:.1} mm, so its unit is probably not the assumed one; give the units per \
+             metre with --depth-scale (1000 for millimetres, 1 for metres)"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// The median of an even sample of the frame's distances, in millimetres.
+pub fn median_depth(frame: &Frame) -> Option<f32> {
+    const SAMPLES: usize = 4096;
+    let depth = frame.depth.as_ref()?;
+    let distances = depth.iter().copied().filter(|&depth| Frame::is_distance(depth));
+    let mut sample: Vec<f32> = distances.step_by(depth.len() / SAMPLES + 1).collect();
+    let middle = sample.len().checked_sub(1)? / 2;
+    Some(*sample.select_nth_unstable_by(middle, f32::total_cmp).1)
+}
+
+/// A cloud's points as `[N, 3]` descriptors.
+pub fn cloud_as_set(cloud: &Cloud) -> Result<DescriptorSet<'_>> {
+    DescriptorSet::new(aview2(cloud.points()))
+}
+
+/// One row of a source of sets or of clouds, as descriptors.
+pub fn load_descriptors(source: &dyn Source, row: usize) -> Result<DescriptorSet<'_>> {
+    match source.kind() {
+        Kind::Clouds => DescriptorSet::new(aview2(source.cloud(row)?.points()).to_owned()),
+        _ => source.set(row),
+    }
+}

@@ -1,0 +1,166 @@
+//! How a long job runs, and the pipeline that streams its inputs.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use ndarray::Array2;
+use rayon::prelude::*;
+
+use crate::{Cloud, DescriptorSet, Error, Frame, Progress, Result, Source};
+
+/// How a long job runs. Nothing here changes a vector or a model.
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    /// Hears how far the job is, and can cancel it.
+    pub progress: Progress<'a>,
+    /// Hears of each input that cannot be used, which is then left out. Without it, the first
+    /// such input ends the job.
+    pub skip_bad: Option<&'a (dyn Fn(&Error) + Sync)>,
+    /// The bytes of memory that the job may use. Too few are an error before the work starts.
+    pub memory: u64,
+    /// Where training keeps its features and finished stages, so that the same job resumes after
+    /// it was stopped. Without one they go to a temporary folder, and nothing resumes.
+    pub scratch: Option<&'a Path>,
+}
+
+impl Default for Job<'_> {
+    fn default() -> Self {
+        Self { progress: Progress::default(), skip_bad: None, memory: 2 << 30, scratch: None }
+    }
+}
+
+impl Job<'_> {
+    /// The bytes of inputs, or of vectors, at which a batch is full. Three batches are in flight.
+    pub(crate) fn batch_bytes(&self) -> u64 {
+        (rayon::current_num_threads() as u64 * (16 << 20)).min(self.memory / 32)
+    }
+}
+
+/// One pass over some rows of a source.
+#[derive(Clone, Copy)]
+pub(crate) struct Pass<'a> {
+    pub source: &'a dyn Source,
+    pub rows: &'a [usize],
+    pub stage: &'a str,
+    pub job: Job<'a>,
+}
+
+impl Pass<'_> {
+    /// Loads the rows in parallel, and hands each to `sink` in order, on the calling thread.
+    pub fn each<T: Footprint>(
+        self,
+        load: impl Fn(usize) -> Result<T> + Sync,
+        mut sink: impl FnMut(usize, T) -> Result<()>,
+    ) -> Result<()> {
+        const BATCH: usize = 256;
+        let pass_on = |loaded, output: &mut Vec<T>| {
+            *output = loaded;
+            Ok(())
+        };
+        self.batches(BATCH, load, pass_on, |rows, output| {
+            rows.iter().zip(output.drain(..)).try_for_each(|(&row, input)| sink(row, input))
+        })
+    }
+
+    /// Runs batches of at most `batch` rows through three stages that overlap: while `work` has
+    /// one, the next is loading, and `sink` has the rows and the output of the one before.
+    pub fn batches<T: Footprint, O: Send>(
+        self,
+        batch: usize,
+        load: impl Fn(usize) -> Result<T> + Sync,
+        work: impl Fn(Vec<T>, &mut Vec<O>) -> Result<()> + Sync,
+        mut sink: impl FnMut(&[usize], &mut Vec<O>) -> Result<()>,
+    ) -> Result<()> {
+        let mut waiting = self.rows;
+        let mut loaded = Vec::new();
+        let (mut finished, mut output, mut next_output) = (Vec::new(), Vec::new(), Vec::new());
+        loop {
+            let left = waiting.len() + loaded.len() + finished.len();
+            self.job.progress.report(self.stage, self.rows.len() - left, self.rows.len())?;
+            if left == 0 {
+                return Ok(());
+            }
+            let (rows, inputs) = self.usable(std::mem::take(&mut loaded))?;
+            let mut worked = Ok(());
+            rayon::in_place_scope(|scope| {
+                if !rows.is_empty() {
+                    scope.spawn(|_| worked = work(inputs, &mut next_output));
+                }
+                scope.spawn(|_| loaded = self.load(&waiting[..batch.min(waiting.len())], &load));
+                if finished.is_empty() { Ok(()) } else { sink(&finished, &mut output) }
+            })?;
+            worked?;
+            waiting = &waiting[loaded.len()..];
+            finished = rows;
+            std::mem::swap(&mut output, &mut next_output);
+        }
+    }
+
+    /// Loads the first of `rows`, and as many after it as fill a batch.
+    fn load<T: Footprint>(
+        self,
+        rows: &[usize],
+        load: &(impl Fn(usize) -> Result<T> + Sync),
+    ) -> Vec<(usize, Result<T>)> {
+        let (held, most) = (AtomicU64::new(0), self.job.batch_bytes());
+        let load_one = |(position, &row)| {
+            let input = load(row);
+            held.fetch_add(input.as_ref().map_or(0, T::bytes) as u64, Ordering::Relaxed);
+            (position, (row, input))
+        };
+        let wanted = rows.iter().enumerate().take_while(|_| held.load(Ordering::Relaxed) <= most);
+        let mut loaded: Vec<(usize, _)> = wanted.par_bridge().map(load_one).collect();
+        loaded.sort_unstable_by_key(|&(position, _)| position);
+        loaded.into_iter().map(|(_, input)| input).collect()
+    }
+
+    fn usable<T>(self, loaded: Vec<(usize, Result<T>)>) -> Result<(Vec<usize>, Vec<T>)> {
+        let keep = |(row, input): (usize, Result<T>)| match input {
+            Ok(input) => Some(Ok((row, input))),
+            Err(error) => self.reject(row, error).err().map(Err),
+        };
+        loaded.into_iter().filter_map(keep).collect()
+    }
+
+    /// Names the row in `error`, and fails unless it is a bad input that may be left out.
+    pub fn reject(self, row: usize, error: Error) -> Result<()> {
+        match (self.source.rows()[row].blame(error), self.job.skip_bad) {
+            (error @ (Error::File { .. } | Error::Input(_)), Some(skip)) => {
+                skip(&error);
+                Ok(())
+            }
+            (error, _) => Err(error),
+        }
+    }
+}
+
+/// Something loaded, whose size counts against a batch.
+pub(crate) trait Footprint: Send {
+    fn bytes(&self) -> usize;
+}
+
+impl Footprint for Frame {
+    fn bytes(&self) -> usize {
+        self.color.as_ref().map_or(0, |color| color.len())
+            + self.depth.as_ref().map_or(0, Footprint::bytes)
+            + self.mask.as_ref().map_or(0, |mask| mask.len())
+    }
+}
+
+impl Footprint for DescriptorSet<'_> {
+    fn bytes(&self) -> usize {
+        size_of_val(self.values())
+    }
+}
+
+impl Footprint for Cloud {
+    fn bytes(&self) -> usize {
+        size_of_val(self.points())
+    }
+}
+
+impl Footprint for Array2<f32> {
+    fn bytes(&self) -> usize {
+        self.len() * size_of::<f32>()
+    }
+}

@@ -1,0 +1,121 @@
+//! Where the inputs of a long job come from.
+
+use cfk_core::ensure;
+
+use crate::input::Batch;
+use crate::{Cloud, DescriptorSet, Error, Frame, Images, Input, Kind, Result, Row};
+
+/// A list of inputs of one kind, which are loaded when they are needed, from any thread.
+///
+/// Implement the one of `frame`, `set` and `cloud` that `kind` names. Loading a row again must
+/// give the same input.
+pub trait Source: Sync {
+    /// What the inputs are.
+    fn kind(&self) -> Kind;
+
+    /// Each input's name, label and place in a split.
+    fn rows(&self) -> &[Row];
+
+    /// The frame of a row. Only `images` are needed.
+    fn frame(&self, _row: usize, _images: Images) -> Result<Frame> {
+        Err(Error::Input("it is not a frame".into()))
+    }
+
+    /// The descriptors of a row.
+    fn set(&self, _row: usize) -> Result<DescriptorSet<'_>> {
+        Err(Error::Input("it is not a descriptor set".into()))
+    }
+
+    /// The cloud of a row.
+    fn cloud(&self, _row: usize) -> Result<Cloud> {
+        Err(Error::Input("it is not a point cloud".into()))
+    }
+}
+
+/// A [`Source`] of inputs that are already in memory.
+#[derive(Clone, Debug)]
+pub struct InMemory<'a, I> {
+    inputs: &'a [I],
+    rows: Vec<Row>,
+}
+
+impl<'a, I: Input> InMemory<'a, I> {
+    /// Inputs without labels, named by their position.
+    pub fn new(inputs: &'a [I]) -> Self {
+        let row = |index| Row { name: format!("input {index}"), ..Row::default() };
+        Self { inputs, rows: (0..inputs.len()).map(row).collect() }
+    }
+
+    /// Gives each input its label.
+    pub fn with_labels(mut self, labels: &[impl ToString]) -> Result<Self> {
+        let (given, inputs) = (labels.len(), self.rows.len());
+        ensure!(given == inputs, Input, "there are {given} labels for {inputs} inputs");
+        for (row, label) in self.rows.iter_mut().zip(labels) {
+            row.label = Some(label.to_string());
+        }
+        Ok(self)
+    }
+
+    /// The rows, to set their names, instances, groups or splits.
+    pub fn rows_mut(&mut self) -> &mut [Row] {
+        &mut self.rows
+    }
+
+    fn absent(&self, row: usize) -> Error {
+        Error::Input(format!("there is no input {row} of that kind among {}", self.rows.len()))
+    }
+}
+
+impl<I: Input> Source for InMemory<'_, I> {
+    fn kind(&self) -> Kind {
+        I::batch(self.inputs).kind()
+    }
+
+    fn rows(&self) -> &[Row] {
+        &self.rows
+    }
+
+    fn frame(&self, row: usize, _images: Images) -> Result<Frame> {
+        match self.inputs.get(row..=row).map(I::batch) {
+            Some(Batch::Frames([frame])) => Ok(frame.clone()),
+            _ => Err(self.absent(row)),
+        }
+    }
+
+    fn set(&self, row: usize) -> Result<DescriptorSet<'_>> {
+        match self.inputs.get(row..=row).map(I::batch) {
+            Some(Batch::Sets([set])) => Ok(set.view()),
+            _ => Err(self.absent(row)),
+        }
+    }
+
+    fn cloud(&self, row: usize) -> Result<Cloud> {
+        match self.inputs.get(row..=row).map(I::batch) {
+            Some(Batch::Clouds([cloud])) => Ok(cloud.clone()),
+            _ => Err(self.absent(row)),
+        }
+    }
+}
+
+#[cfg(feature = "formats")]
+impl Source for cfk_data::Dataset {
+    fn kind(&self) -> Kind {
+        self.kind()
+    }
+
+    fn rows(&self) -> &[Row] {
+        &self.rows
+    }
+
+    fn frame(&self, row: usize, images: Images) -> Result<Frame> {
+        self.frame(&self.rows[row], images)
+    }
+
+    fn set(&self, row: usize) -> Result<DescriptorSet<'_>> {
+        self.set(&self.rows[row])
+    }
+
+    fn cloud(&self, row: usize) -> Result<Cloud> {
+        self.cloud(&self.rows[row])
+    }
+}

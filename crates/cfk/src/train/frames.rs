@@ -1,0 +1,123 @@
+//! Learning one modality's filters, PCA and mixture from a sample of the training frames.
+
+use cfk_core::{Describer, prepare};
+use ndarray::{Array2, ArrayView3, Axis, s};
+use rand::SeedableRng;
+use rand::seq::index;
+use rand_pcg::Pcg64;
+
+use super::Trainer;
+use crate::{
+    CfkModel, CfkTraining, DescriptorSet, Features, Images, Job, Modality, ModalityModel, Model,
+    Pca, Result,
+};
+
+/// Frames that are sampled. Each gives thousands of patches, so more would add only time.
+const SAMPLED_FRAMES: usize = 1000;
+
+impl Trainer<'_> {
+    pub(super) fn learn_modality(&self, cfk: &CfkTraining, modality: Modality) -> Result<Model> {
+        let (backend, settings) = (self.session.engine.backend(), &cfk.settings);
+        let (side, patch) = (settings.side(), settings.patch_size);
+        let sampler = Sampler::new(self, cfk, modality);
+        let filters = self.stage("filters", |job| {
+            let shape = (cfk.patches, modality.channels() * patch * patch);
+            let patches = sampler.gather("patches", job, shape, |planes, places| {
+                let corners = places.iter().map(|place| (place / side, place % side));
+                let mut values = Vec::with_capacity(places.len() * shape.1);
+                for (y, x) in corners {
+                    let window = planes.slice(s![.., y..y + patch, x..x + patch]);
+                    window.for_each(|&value| values.push(value));
+                }
+                Ok(Array2::from_shape_vec((places.len(), shape.1), values).expect("whole patches"))
+            })?;
+            let seed = self.training.seed;
+            cfk_learn::learn_filters(backend, patches, settings.filters, seed, job.progress)
+        })?;
+        let (pca, descriptors) = self.stage("PCA", |job| {
+            let describer =
+                backend.describer(settings, &filters, &Pca::identity(settings.filters))?;
+            let responses = DescriptorSet::new(sampler.responses(job, &*describer)?)?;
+            let pca = cfk_learn::fit_pca(&responses, settings.dimensions, job.progress)?;
+            let descriptors = cfk_learn::project(&pca, &responses)?;
+            Ok((pca, descriptors))
+        })?;
+        let (gmm, training) = self.fit_mixture(&descriptors, settings.gaussians)?;
+        let modalities = vec![ModalityModel { modality, filters, pca, gmm }];
+        let model = CfkModel { settings: settings.clone(), modalities, depth_range: None };
+        Ok(Model { features: Features::Cfk(model), classifier: None, training })
+    }
+}
+
+/// The bytes that the samples of `modalities` take at their peak, from `frames` training frames.
+pub fn sample_memory(cfk: &CfkTraining, modalities: &[Modality], frames: usize) -> u64 {
+    let settings = &cfk.settings;
+    let available = frames.min(SAMPLED_FRAMES) * settings.side().pow(2);
+    let channels = modalities.iter().map(|modality| modality.channels()).max().unwrap_or(1);
+    let patches = cfk.patches.min(available) * channels * settings.patch_size.pow(2);
+    let descriptors = descriptors(cfk).min(available) * (settings.filters + settings.dimensions);
+    (patches.max(descriptors) * size_of::<f32>()) as u64
+}
+
+fn descriptors(cfk: &CfkTraining) -> usize {
+    cfk.descriptors_per_gaussian.saturating_mul(cfk.settings.gaussians)
+}
+
+struct Sampler<'a> {
+    trainer: &'a Trainer<'a>,
+    cfk: &'a CfkTraining,
+    modality: Modality,
+    /// In ascending order.
+    rows: Vec<usize>,
+}
+
+impl<'a> Sampler<'a> {
+    fn new(trainer: &'a Trainer, cfk: &'a CfkTraining, modality: Modality) -> Self {
+        let (all, mut random) = (trainer.rows, Pcg64::seed_from_u64(trainer.training.seed));
+        let chosen = index::sample(&mut random, all.len(), all.len().min(SAMPLED_FRAMES));
+        let mut rows: Vec<_> = chosen.iter().map(|position| all[position]).collect();
+        rows.sort_unstable();
+        Self { trainer, cfk, modality, rows }
+    }
+
+    fn responses(&self, job: Job, describer: &dyn Describer) -> Result<Array2<f32>> {
+        let shape = (descriptors(self.cfk), self.cfk.settings.filters);
+        self.gather("descriptors", job, shape, |planes, places| {
+            Ok(describer.describe(planes)?.select(Axis(0), places))
+        })
+    }
+
+    /// Stacks what `take` makes of random places of the patch grid, an equal share from each frame.
+    fn gather(
+        &self,
+        stage: &str,
+        job: Job,
+        (wanted, width): (usize, usize),
+        take: impl Fn(ArrayView3<f32>, &[usize]) -> Result<Array2<f32>> + Sync,
+    ) -> Result<Array2<f32>> {
+        let rows = &self.rows;
+        let (frames, places) = (rows.len(), self.cfk.settings.side().pow(2));
+        let total = wanted.min(frames * places);
+        let share = |row| {
+            let position = rows.partition_point(|&earlier| earlier < row);
+            (position, total * position / frames..total * (position + 1) / frames)
+        };
+        let (source, seed) = (self.trainer.session.source, self.trainer.training.seed);
+        let (modality, settings) = (self.modality, &self.cfk.settings);
+        let load = |row| {
+            let (position, share) = share(row);
+            let mut random = Pcg64::new(u128::from(seed) << 64 | total as u128, position as u128);
+            let mut chosen = index::sample(&mut random, places, share.len()).into_vec();
+            chosen.sort_unstable();
+            let frame = source.frame(row, Images::of(&[modality]))?;
+            let planes = prepare::planes(&frame, settings, &[modality])?;
+            take(planes.input(modality, settings.image_size)?, &chosen)
+        };
+        let mut sample = Array2::zeros((total, width));
+        self.trainer.session.pass(rows, stage, job).each(load, |row, taken| {
+            sample.slice_mut(s![share(row).1, ..]).assign(&taken);
+            Ok(())
+        })?;
+        Ok(sample)
+    }
+}

@@ -1,0 +1,108 @@
+//! From a data set to a model.
+
+mod frames;
+mod session;
+mod settings;
+mod survey;
+mod trainer;
+pub(crate) mod work;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use session::Session;
+pub use settings::{CfkTraining, FisherTraining, Method, Training};
+pub(crate) use trainer::{Classes, Trainer};
+
+use crate::{Engine, Error, Features, Job, Modality, Model, Result, Row, Source, Split};
+
+/// A model, and how its training went.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Trained {
+    /// The model. It has a classifier if the rows have two or more labels.
+    pub model: Model,
+    /// The number of rows that it was trained on.
+    pub inputs: usize,
+    /// For each of [`Features::parts`] whose mixture was learned, how EM went.
+    pub mixtures: BTreeMap<String, MixtureFit>,
+}
+
+/// How EM went.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MixtureFit {
+    /// The mean log-likelihood of a descriptor at each step.
+    pub log_likelihoods: Vec<f64>,
+    /// Whether it stopped because the likelihood had settled.
+    pub converged: bool,
+}
+
+impl Engine {
+    /// Trains on the `train` rows of `source` if it has a split, and otherwise on all of them.
+    pub fn train(&self, source: &dyn Source, training: &Training, job: Job) -> Result<Trained> {
+        let all = source.rows();
+        let wanted = all.iter().any(|row| row.split.is_some()).then_some(Split::Train);
+        let rows: Vec<_> = (0..all.len()).filter(|&row| all[row].split == wanted).collect();
+        cfk_core::ensure!(!rows.is_empty(), Input, "the data has no rows to train on");
+        let labelled = rows.iter().any(|&row| all[row].label.is_some());
+        let labels = |rows: &[usize]| -> Result<Vec<_>> {
+            rows.iter().filter(|_| labelled).map(|&row| label(&all[row])).collect()
+        };
+        labels(&rows)?;
+
+        let session = Session::open(self, source, &rows, training, job)?;
+        let rows = session.survey.rows();
+        let classes = Some(Classes::new(&labels(&rows)?)).filter(|found| found.labels.len() > 1);
+        let trainers = Trainer::for_parts(&session, training, &rows, classes.as_ref(), "")?;
+        let parts = trainers.iter().map(Trainer::model).collect::<Result<Vec<_>>>()?;
+        let fit = |part: &Model| {
+            let fit = MixtureFit::deserialize(&part.training).ok()?;
+            Some((part.features.parts()[0].0.to_owned(), fit))
+        };
+        let (inputs, mixtures) = (rows.len(), parts.iter().filter_map(fit).collect());
+        let mut model = parts.into_iter().reduce(join).expect("every method has a part");
+        if let Some(classifier) = model.classifier.as_mut().map(Arc::make_mut) {
+            let shares = shares(&session.survey.modalities, training.gamma);
+            classifier.heads.iter_mut().zip(shares).for_each(|(head, share)| head.share = share);
+        }
+        model.training = serde_json::json!({
+            "settings": record(training), "inputs": inputs, "mixtures": mixtures,
+        });
+        session.finish();
+        Ok(Trained { model, inputs, mixtures })
+    }
+}
+
+pub(crate) fn label(row: &Row) -> Result<&str> {
+    row.label.as_deref().ok_or_else(|| row.blame(Error::Input("it has no label".into())))
+}
+
+/// Adds the modality of `next` to `model`.
+fn join(mut model: Model, next: Model) -> Model {
+    if let (Features::Cfk(cfk), Features::Cfk(next)) = (&mut model.features, next.features) {
+        cfk.modalities.extend(next.modalities);
+        cfk.depth_range = cfk.depth_range.or(next.depth_range);
+    }
+    if let (Some(classifier), Some(next)) = (&mut model.classifier, next.classifier) {
+        Arc::make_mut(classifier).heads.extend(Arc::unwrap_or_clone(next).heads);
+    }
+    model
+}
+
+/// Each part's weight in the fused score: colour has `gamma` and shape the rest, each shared
+/// equally by its modalities. Without modalities there is one part.
+pub(crate) fn shares(modalities: &[Modality], gamma: f32) -> Vec<f32> {
+    let share = |modality: &Modality| {
+        let alike = modalities.iter().filter(|m| m.is_shape() == modality.is_shape()).count();
+        let side = if modality.is_shape() { 1.0 - gamma } else { gamma };
+        (if alike == modalities.len() { 1.0 } else { side }) / alike as f32
+    };
+    if modalities.is_empty() { vec![1.0] } else { modalities.iter().map(share).collect() }
+}
+
+/// Settings as JSON. Going through text gives each float32 its shortest digits.
+pub(crate) fn record(settings: &impl Serialize) -> serde_json::Value {
+    let text = serde_json::to_string(settings);
+    text.and_then(|text| serde_json::from_str(&text)).expect("checked settings are plain data")
+}

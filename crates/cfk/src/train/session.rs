@@ -1,0 +1,79 @@
+//! What the trainings of one job share: the checked inputs, the work folder and the clock.
+
+use std::cell::RefCell;
+use std::ops::ControlFlow;
+use std::time::Instant;
+
+use super::survey::Survey;
+use super::work::{self, Work};
+use crate::job::Pass;
+use crate::{Engine, Job, Progress, Result, Source, Step, Training};
+
+pub struct Session<'a> {
+    pub engine: &'a Engine,
+    pub source: &'a dyn Source,
+    pub survey: Survey,
+    pub job: Job<'a>,
+    pub work: Work,
+    seconds: RefCell<Vec<(String, f64)>>,
+}
+
+impl<'a> Session<'a> {
+    /// Reads `rows` once, and opens the work that an earlier run of the same job left.
+    pub fn open(
+        engine: &'a Engine,
+        source: &'a dyn Source,
+        rows: &[usize],
+        training: &Training,
+        job: Job<'a>,
+    ) -> Result<Self> {
+        training.validate()?;
+        let start = Instant::now();
+        let survey = Survey::take(Pass { source, rows, stage: "reading", job }, &training.method)?;
+        let seconds = RefCell::new(vec![("reading".to_owned(), start.elapsed().as_secs_f64())]);
+        let key = work::key((recipe(engine, training), survey.digests(&survey.rows())));
+        let work = Work::open(job.scratch, key)?;
+        // From here on a row that went missing would shift the others against their labels.
+        Ok(Self { engine, source, survey, job: Job { skip_bad: None, ..job }, work, seconds })
+    }
+
+    pub fn pass<'p>(&'p self, rows: &'p [usize], stage: &'p str, job: Job<'p>) -> Pass<'p> {
+        Pass { source: self.source, rows, stage, job }
+    }
+
+    /// Runs `stage`, adds its time to the total of that `name`, and puts `title` before its steps.
+    pub fn stage<T>(
+        &self,
+        title: &str,
+        name: &str,
+        stage: impl FnOnce(Job) -> Result<T>,
+    ) -> Result<T> {
+        let progress = self.job.progress;
+        let titled = |step: Step| {
+            let stage = format!("{title}: {}", step.stage);
+            match progress.report(&stage, step.done as usize, step.total as usize) {
+                Ok(()) => ControlFlow::Continue(()),
+                Err(_) => ControlFlow::Break(()),
+            }
+        };
+        let start = Instant::now();
+        let outcome = stage(Job { progress: Progress::new(&titled), ..self.job });
+        let (elapsed, mut seconds) = (start.elapsed().as_secs_f64(), self.seconds.borrow_mut());
+        match seconds.iter_mut().find(|(known, _)| known == name) {
+            Some((_, total)) => *total += elapsed,
+            None => seconds.push((name.to_owned(), elapsed)),
+        }
+        outcome
+    }
+
+    /// Removes the work, and gives the seconds by stage.
+    pub fn finish(self) -> Vec<(String, f64)> {
+        self.work.finish();
+        self.seconds.into_inner()
+    }
+}
+
+/// All but the inputs that decides the bytes of a model.
+pub fn recipe(engine: &Engine, training: &Training) -> String {
+    format!("{} {:?} {}", engine.backend().name(), engine.precision(), super::record(training))
+}

@@ -1,0 +1,169 @@
+//! What to train, and how.
+
+use cfk_core::ensure;
+use serde::{Serialize, Serializer};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::{
+    CfkSettings, Features, FisherSettings, GridSettings, Kind, Modality, Model, Result, Solver,
+    limits,
+};
+
+/// All that decides which model a data set gives. The default is the paper's.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Training {
+    /// From inputs to vectors.
+    pub method: Method,
+    /// Seeds every random choice.
+    pub seed: u64,
+    /// The most steps of EM.
+    pub em_steps: usize,
+    /// The SVM's C. By default it is 10 over a normalised vector's squared length.
+    pub cost: Option<f32>,
+    /// How the SVM is solved.
+    pub solver: Solver,
+    /// The weight of the colour score against the shape score, from 0 to 1.
+    pub gamma: f32,
+}
+
+impl Default for Training {
+    fn default() -> Self {
+        Method::Cfk(CfkTraining::default()).into()
+    }
+}
+
+impl From<Method> for Training {
+    fn from(method: Method) -> Self {
+        let em_steps = cfk_learn::GmmOptions::new(1, 0).max_steps;
+        Self { method, seed: 0, em_steps, cost: None, solver: Solver::default(), gamma: 0.5 }
+    }
+}
+
+impl Training {
+    /// Checks every setting against its range.
+    pub fn validate(&self) -> Result<()> {
+        let Self { gamma, cost, .. } = *self;
+        ensure!((0.0..=1.0).contains(&gamma), Setting, "gamma is {gamma}; it must be from 0 to 1");
+        if let Some(cost) = cost {
+            ensure!(cost > 0.0 && cost.is_finite(), Setting, "C is {cost}; it must be positive");
+        }
+        match &self.method {
+            Method::Cfk(cfk) => cfk.validate(),
+            Method::Fisher(fisher) => fisher.validate(),
+            Method::Fixed(features) => features.validate(),
+        }
+    }
+
+    pub(crate) fn cost_for(&self, features: &Features) -> f32 {
+        let unit_vectors = match features {
+            Features::Cfk(model) => model.settings.bins().len(),
+            Features::Fisher(_) => 1,
+            Features::Grid(_) => GridSettings::CHANNELS,
+        };
+        self.cost.unwrap_or(10.0 / unit_vectors as f32)
+    }
+}
+
+/// How inputs become vectors.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "name", rename_all = "lowercase")]
+pub enum Method {
+    /// Learns convolutional Fisher kernels for frames.
+    Cfk(CfkTraining),
+    /// Learns a mixture for descriptor sets or clouds.
+    Fisher(FisherTraining),
+    /// Keeps these features, and learns only a classifier: 3DmFV, or those of another model.
+    #[serde(serialize_with = "describe_features")]
+    Fixed(Features),
+}
+
+impl Method {
+    /// The name in files and on the command line.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Cfk(_) => "cfk",
+            Self::Fisher(_) => "fisher",
+            Self::Fixed(features) => features.method(),
+        }
+    }
+
+    /// What it takes. A mixture is learned from clouds as well as from sets.
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Cfk(_) => Kind::Frames,
+            Self::Fisher(_) => Kind::Sets,
+            Self::Fixed(features) => features.kind(),
+        }
+    }
+}
+
+/// Records the settings, and a digest in place of the arrays.
+fn describe_features<S: Serializer>(features: &Features, serializer: S) -> Result<S::Ok, S::Error> {
+    let bytes = Model::from(features.clone()).to_bytes().map_err(serde::ser::Error::custom)?;
+    let settings = match features {
+        Features::Cfk(model) => super::record(&model.settings),
+        Features::Fisher(model) => super::record(&model.settings),
+        Features::Grid(settings) => super::record(settings),
+    };
+    let digest = format!("{:016x}", xxh3_64(&bytes));
+    serde_json::json!({ "settings": settings, "digest": digest }).serialize(serializer)
+}
+
+/// How convolutional Fisher kernels are learned. The default is the paper's.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct CfkTraining {
+    /// Sizes and preprocessing.
+    pub settings: CfkSettings,
+    /// Which modalities to learn; if empty, all that the frames offer.
+    pub modalities: Vec<Modality>,
+    /// Patches to learn each modality's filters from.
+    pub patches: usize,
+    /// Descriptors for each Gaussian to learn PCA and the mixture from.
+    pub descriptors_per_gaussian: usize,
+}
+
+impl Default for CfkTraining {
+    fn default() -> Self {
+        Self {
+            settings: CfkSettings::default(),
+            modalities: Vec::new(),
+            patches: 400_000,
+            descriptors_per_gaussian: 1000,
+        }
+    }
+}
+
+impl CfkTraining {
+    fn validate(&self) -> Result<()> {
+        let (patches, filters) = (self.patches, self.settings.filters);
+        ensure!(patches >= filters, Setting, "{patches} patches are too few for {filters} filters");
+        ensure!(self.descriptors_per_gaussian > 0, Setting, "a Gaussian needs descriptors");
+        self.settings.validate()
+    }
+}
+
+/// How a Fisher vector of descriptor sets or clouds is learned.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct FisherTraining {
+    /// Blocks and normalisation.
+    pub settings: FisherSettings,
+    /// Gaussians in the mixture.
+    pub gaussians: usize,
+    /// Dimensions that PCA keeps; without them there is no PCA.
+    pub dimensions: Option<usize>,
+}
+
+impl Default for FisherTraining {
+    fn default() -> Self {
+        Self { settings: FisherSettings::default(), gaussians: 256, dimensions: None }
+    }
+}
+
+impl FisherTraining {
+    fn validate(&self) -> Result<()> {
+        cfk_core::within("the number of Gaussians", self.gaussians, 1..=limits::MAX_GAUSSIANS)?;
+        let dimensions = self.dimensions.unwrap_or(1);
+        cfk_core::within("the number of dimensions", dimensions, 1..=limits::MAX_DIMENSIONS)?;
+        self.settings.validate()
+    }
+}

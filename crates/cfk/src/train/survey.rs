@@ -1,0 +1,159 @@
+//! One reading of all the inputs before training, so that a bad one is found at once.
+
+use std::collections::BTreeMap;
+use std::hash::Hash;
+use std::slice;
+
+use cfk_core::ensure;
+use ndarray::{ArrayRef, Dimension};
+use xxhash_rust::xxh3::Xxh3;
+
+use crate::input::{Batch, Demands, expect_kind, load_descriptors, median_depth};
+use crate::job::{Footprint, Pass};
+use crate::{DescriptorSet, Error, Frame, Images, Kind, Method, Modality, Result};
+
+/// What is known of the rows that can be used.
+pub struct Survey {
+    notes: BTreeMap<usize, Note>,
+    /// The modalities to learn; none unless the inputs are frames.
+    pub modalities: Vec<Modality>,
+    /// Values in a descriptor; 0 for frames.
+    pub dimensions: usize,
+}
+
+#[derive(Default)]
+struct Note {
+    /// Of the decoded input, so that it also covers the options that it was read with.
+    digest: u64,
+    median_depth: Option<f32>,
+    modalities: Vec<Modality>,
+    dimensions: usize,
+}
+
+impl Footprint for Note {
+    fn bytes(&self) -> usize {
+        size_of::<Self>()
+    }
+}
+
+impl Survey {
+    pub fn take(pass: Pass, method: &Method) -> Result<Self> {
+        let source = pass.source;
+        let demands = demands(method, source.kind())?;
+        let check = |batch: Batch| match &demands {
+            Some(demands) => demands.check(batch, |_, error| error),
+            None => Ok(()),
+        };
+        let load = |row| match source.kind() {
+            Kind::Frames => {
+                let images = demands.as_ref().map_or(Images::Both, Demands::images);
+                let frame = source.frame(row, images)?;
+                check(Batch::Frames(slice::from_ref(&frame)))?;
+                Note::of_frame(&frame, demands.as_ref())
+            }
+            kind => {
+                let set = load_descriptors(source, row)?;
+                if kind == Kind::Sets {
+                    check(Batch::Sets(slice::from_ref(&set)))?;
+                }
+                Ok(Note::of_set(&set))
+            }
+        };
+        let mut notes = BTreeMap::new();
+        pass.each(load, |row, note| {
+            notes.insert(row, note);
+            Ok(())
+        })?;
+        Self::of_alike(pass, notes)
+    }
+
+    /// Rejects the rows that lack an image that others have, or differ from most in dimensions.
+    fn of_alike(pass: Pass, mut notes: BTreeMap<usize, Note>) -> Result<Self> {
+        let offered = |modality: &_| notes.values().any(|note| note.modalities.contains(modality));
+        let modalities: Vec<_> = Modality::ALL.into_iter().filter(offered).collect();
+        let mut all_dimensions: Vec<_> = notes.values().map(|note| note.dimensions).collect();
+        all_dimensions.sort_unstable();
+        let commonest = all_dimensions.chunk_by(usize::eq).max_by_key(|run| run.len());
+        let dimensions = commonest.map_or(0, |run| run[0]);
+        let unlike = |_: &usize, note: &mut Note| {
+            note.modalities != modalities || note.dimensions != dimensions
+        };
+        for (row, note) in notes.extract_if(.., unlike) {
+            let cause = match note.modalities.first() {
+                Some(own) => format!(
+                    "it has no {} image, and other frames do; --modalities chooses what is used",
+                    if own.is_shape() { "colour" } else { "depth" }
+                ),
+                None => format!(
+                    "its descriptors have {} dimensions, and other sets' have {dimensions}",
+                    note.dimensions
+                ),
+            };
+            pass.reject(row, Error::Input(cause))?;
+        }
+        ensure!(!notes.is_empty(), Input, "there is no usable input");
+        Ok(Self { notes, modalities, dimensions })
+    }
+
+    /// The usable rows, in order.
+    pub fn rows(&self) -> Vec<usize> {
+        self.notes.keys().copied().collect()
+    }
+
+    /// The digest of each of `rows`.
+    pub fn digests(&self, rows: &[usize]) -> Vec<u64> {
+        rows.iter().map(|row| self.notes[row].digest).collect()
+    }
+
+    /// The least and greatest of `known` and the median depths of `rows`.
+    pub fn depth_range(&self, rows: &[usize], known: Option<[f32; 2]>) -> Option<[f32; 2]> {
+        let depths = rows.iter().filter_map(|row| self.notes[row].median_depth);
+        depths.map(|depth| [depth; 2]).chain(known).reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])])
+    }
+}
+
+/// What `method` demands of each input, unless the inputs decide that.
+fn demands(method: &Method, kind: Kind) -> Result<Option<Demands>> {
+    let demands = match method {
+        Method::Fixed(features) => Demands::of(features),
+        Method::Cfk(cfk) if !cfk.modalities.is_empty() => {
+            Demands::Frames { modalities: cfk.modalities.clone(), depth_range: None }
+        }
+        Method::Cfk(_) => return expect_kind(Kind::Frames, kind).map(|()| None),
+        Method::Fisher(_) if kind == Kind::Clouds => return Ok(None),
+        Method::Fisher(_) => return expect_kind(Kind::Sets, kind).map(|()| None),
+    };
+    demands.check_kind(kind)?;
+    Ok(Some(demands))
+}
+
+impl Note {
+    fn of_frame(frame: &Frame, demands: Option<&Demands>) -> Result<Self> {
+        let used = |modality: &Modality| match demands {
+            Some(Demands::Frames { modalities, .. }) => modalities.contains(modality),
+            _ => frame.offers(*modality),
+        };
+        let modalities: Vec<_> = Modality::ALL.into_iter().filter(used).collect();
+        ensure!(!modalities.is_empty(), Input, "the frame has no image");
+        frame.validate(&modalities)?;
+        let mut hash = Xxh3::new();
+        frame.corner.map(|corner| corner.map(f32::to_bits)).hash(&mut hash);
+        frame.color.iter().for_each(|color| absorb(&mut hash, color));
+        frame.depth.iter().for_each(|depth| absorb(&mut hash, depth));
+        let median_depth = median_depth(frame);
+        Ok(Self { digest: hash.digest(), median_depth, modalities, dimensions: 0 })
+    }
+
+    fn of_set(set: &DescriptorSet) -> Self {
+        let mut hash = Xxh3::new();
+        absorb(&mut hash, &set.rows());
+        set.weights().iter().for_each(|weights| absorb(&mut hash, weights));
+        Self { digest: hash.digest(), dimensions: set.dimensions(), ..Self::default() }
+    }
+}
+
+fn absorb<T: bytemuck::Pod, D: Dimension>(hash: &mut Xxh3, array: &ArrayRef<T, D>) {
+    array.shape().hash(hash);
+    let array = array.as_standard_layout();
+    hash.update(bytemuck::cast_slice(array.as_slice().expect("the layout is standard")));
+}
