@@ -1,0 +1,153 @@
+//! Which files are read, and how.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use cfk::formats::{self, Dataset, ReadOptions};
+use cfk::{Error, Features, Intrinsics, Kind, Object, Objects, Result, Row, Source};
+use clap::Args;
+
+use super::numbers;
+use crate::terminal::Terminal;
+
+#[derive(Args)]
+pub struct DataArgs {
+    /// A manifest (CSV), a folder, or files
+    #[arg(value_name = "DATA", required_unless_present_any = ["color", "depth"])]
+    pub paths: Vec<PathBuf>,
+    /// The colour image of a single frame
+    #[arg(long, alias = "colour", value_name = "FILE", conflicts_with = "paths", help_heading = INPUT)]
+    color: Option<PathBuf>,
+    /// The depth image of a single frame
+    #[arg(long, value_name = "FILE", conflicts_with = "paths", help_heading = INPUT)]
+    depth: Option<PathBuf>,
+    /// The mask of a single frame
+    #[arg(long, value_name = "FILE", conflicts_with = "paths", help_heading = INPUT)]
+    mask: Option<PathBuf>,
+    /// Depth units per metre [default: 1000 for integers, 1 for floats]
+    #[arg(long, value_name = "UNITS_PER_METRE", help_heading = INPUT)]
+    depth_scale: Option<f32>,
+    /// Depth is SUN RGB-D's: millimetres, rotated left by three bits
+    #[arg(long, help_heading = INPUT)]
+    sun_depth: bool,
+    /// The depth camera, as FX,FY,CX,CY or a ROS or Open3D file [default: the model's, or a Kinect's]
+    #[arg(long, alias = "camera", value_name = "CAMERA", help_heading = INPUT)]
+    intrinsics: Option<String>,
+    /// Read arrays and depth images as point clouds, for `--method fisher`
+    #[arg(long, help_heading = INPUT)]
+    clouds: bool,
+    /// Values for each point of a .bin cloud
+    #[arg(long, value_name = "N", help_heading = INPUT)]
+    columns: Option<usize>,
+    /// Points to sample from a mesh by area; 0 takes its vertices
+    #[arg(long, value_name = "N", default_value_t = ReadOptions::default().mesh_samples, help_heading = INPUT)]
+    mesh_samples: usize,
+    /// Seeds every random choice
+    #[arg(long, value_name = "S", default_value_t = 0)]
+    pub seed: u64,
+}
+
+const INPUT: &str = "Input";
+
+impl DataArgs {
+    pub fn source(&self) -> formats::Source {
+        if self.paths.is_empty() {
+            let [color, depth, mask] = [&self.color, &self.depth, &self.mask].map(Clone::clone);
+            formats::Source::Frame { color, depth, mask }
+        } else {
+            formats::Source::Paths(self.paths.clone())
+        }
+    }
+
+    /// Lists the inputs as `kind`, and passes on what was noticed about them.
+    pub fn open(&self, kind: Kind, terminal: &Terminal) -> Result<Dataset> {
+        let options = ReadOptions {
+            depth_scale: self.depth_scale,
+            sun_depth: self.sun_depth,
+            columns: self.columns,
+            mesh_samples: self.mesh_samples,
+            seed: self.seed,
+            intrinsics: self.intrinsics()?,
+        };
+        let kind = if kind == Kind::Sets && self.clouds { Kind::Clouds } else { kind };
+        let dataset = Dataset::open(&self.source(), kind, options)?;
+        dataset.notices.iter().for_each(|notice| terminal.note(notice));
+        Ok(dataset)
+    }
+
+    pub fn intrinsics(&self) -> Result<Option<Intrinsics>> {
+        let read = |text: &String| match numbers(text) {
+            Some([fx, fy, cx, cy]) => Ok(Intrinsics { fx, fy, cx, cy }),
+            None => formats::read_intrinsics(Path::new(text)),
+        };
+        self.intrinsics.as_ref().map(read).transpose()
+    }
+
+    /// Gives `features` the camera that was asked for.
+    pub fn set_camera(&self, features: &mut Features) -> Result<()> {
+        if let (Features::Cfk(model), Some(camera)) = (features, self.intrinsics()?) {
+            model.settings.intrinsics = camera;
+        }
+        Ok(())
+    }
+
+    /// Every file that `dataset` is read from.
+    pub fn files<'a>(&'a self, dataset: &'a Dataset) -> impl Iterator<Item = &'a Path> {
+        let manifests = dataset.manifests.iter().map(PathBuf::as_path);
+        let camera = self.intrinsics.as_deref().map(Path::new);
+        manifests.chain(camera).chain(dataset.rows.iter().flat_map(Row::files))
+    }
+}
+
+/// Fails if one of `outputs` is one of `inputs`, under any name.
+pub fn refuse_overwriting<'a>(
+    outputs: &[impl AsRef<Path>],
+    inputs: impl IntoIterator<Item = &'a Path>,
+) -> Result<()> {
+    let existing: Vec<_> = outputs.iter().filter_map(|path| fs::canonicalize(path).ok()).collect();
+    if existing.is_empty() {
+        return Ok(());
+    }
+    let is_output =
+        |input: &&Path| fs::canonicalize(input).is_ok_and(|path| existing.contains(&path));
+    match inputs.into_iter().find(is_output) {
+        Some(input) => Err(Error::file(input, "is an input, and the output would overwrite it")),
+        None => Ok(()),
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Objects in a full camera frame (each gives one result)")]
+pub struct ObjectArgs {
+    /// An object's box in pixels of the colour image; may be repeated
+    #[arg(long = "box", value_name = "X,Y,WIDTH,HEIGHT", allow_hyphen_values = true,
+        value_parser = |text: &str| numbers::<i32, 4>(text).ok_or("give four whole numbers"))]
+    boxes: Vec<[i32; 4]>,
+    /// An object's mask; may be repeated. Masks come after boxes in the results
+    #[arg(long = "object-mask", value_name = "FILE")]
+    pub masks: Vec<PathBuf>,
+}
+
+impl ObjectArgs {
+    /// Does `work` on the objects if there are any, and otherwise on the rows of `dataset`.
+    /// Unless bad inputs are to be skipped, a missing file is found first.
+    pub fn with_source<T>(
+        &self,
+        dataset: &Dataset,
+        skip_bad: bool,
+        work: impl FnOnce(&dyn Source) -> Result<T>,
+    ) -> Result<T> {
+        if !skip_bad {
+            dataset.rows.iter().try_for_each(|row| dataset.check(row))?;
+        }
+        let boxes = self.boxes.iter().map(|&bounds @ [x, y, width, height]| {
+            Ok((format!("{x},{y},{width},{height}"), Object::Box(bounds)))
+        });
+        let masks = self
+            .masks
+            .iter()
+            .map(|path| Ok((path.display().to_string(), Object::Mask(formats::read_mask(path)?))));
+        let objects = boxes.chain(masks).collect::<Result<Vec<_>>>()?;
+        if objects.is_empty() { work(dataset) } else { work(&Objects::new(dataset, objects)?) }
+    }
+}

@@ -1,0 +1,120 @@
+//! Where and how the work runs.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use cfk::{Device, Engine, Error, Job, Precision, Progress, Result};
+use clap::Args;
+
+use super::choice;
+use crate::terminal::Terminal;
+
+#[derive(Args)]
+#[command(next_help_heading = "Device")]
+pub struct DeviceArgs {
+    /// `auto` takes a hardware GPU, else the CPU; `gpu` takes a software adapter too
+    #[arg(long, default_value = "auto", value_parser = choice([
+        ("auto", Device::Auto), ("gpu", Device::Gpu), ("cpu", Device::Cpu),
+    ]))]
+    backend: Device,
+    /// `fast` has a relative error of at most 1e-2, and `f32` of 1e-3
+    #[arg(long, default_value = "fast", value_parser = choice([
+        ("fast", Precision::Fast), ("f32", Precision::F32),
+    ]))]
+    precision: Precision,
+    /// CPU threads [default: all cores]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+}
+
+impl DeviceArgs {
+    /// Must come before any parallel work.
+    pub fn start_threads(&self) -> Result<()> {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(self.threads.map_or(0, usize::from));
+        pool.build_global().map_err(|cause| Error::Setting(format!("--threads: {cause}")))
+    }
+
+    /// Does `work` on the device, and passes on what there is to say about it.
+    pub fn run<T>(
+        &self,
+        terminal: &Terminal,
+        work: impl FnOnce(&Engine) -> Result<T>,
+    ) -> Result<T> {
+        let engine = Engine::new(self.backend, self.precision)?;
+        let tell = || engine.take_notices().into_iter().for_each(|notice| terminal.note(notice));
+        tell();
+        let outcome = work(&engine);
+        terminal.clear();
+        tell();
+        outcome
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Running")]
+pub struct JobArgs {
+    /// Report each input that cannot be used, and go on without it
+    #[arg(long)]
+    pub skip_bad: bool,
+    /// The most memory to use, such as 800M or 8G
+    #[arg(long, value_name = "SIZE", default_value = "2G", value_parser = parse_size)]
+    memory: u64,
+    #[command(flatten)]
+    pub device: DeviceArgs,
+}
+
+impl JobArgs {
+    /// Does `work` with progress and Ctrl-C.
+    pub fn run<T>(
+        &self,
+        terminal: &Terminal,
+        scratch: Option<&Path>,
+        work: impl FnOnce(&Engine, Job) -> Result<T>,
+    ) -> Result<T> {
+        let skip = |error: &Error| terminal.note(format_args!("skipped {error}"));
+        let show = |step: cfk::Step| terminal.step(step);
+        let skip_bad = self.skip_bad.then_some(&skip as _);
+        let job = Job { progress: Progress::new(&show), skip_bad, memory: self.memory, scratch };
+        self.device.run(terminal, |engine| work(engine, job))
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Running")]
+pub struct WorkArgs {
+    /// Where vectors and finished stages wait, so that a stopped run resumes when it is
+    /// repeated [default: cfk-gpu in the user's cache folder]
+    #[arg(long, value_name = "DIR")]
+    scratch: Option<PathBuf>,
+    #[command(flatten)]
+    pub job: JobArgs,
+}
+
+impl WorkArgs {
+    pub fn run<T>(
+        &self,
+        terminal: &Terminal,
+        work: impl FnOnce(&Engine, Job) -> Result<T>,
+    ) -> Result<T> {
+        self.job.run(terminal, self.scratch.clone().or_else(cache_folder).as_deref(), work)
+    }
+}
+
+/// The temporary folder is often in memory, and is shared with other users.
+fn cache_folder() -> Option<PathBuf> {
+    let chosen = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let folder = chosen.or_else(|| Some(env::home_dir()?.join(".cache")))?.join("cfk-gpu");
+    fs::create_dir_all(&folder).is_ok().then_some(folder)
+}
+
+fn parse_size(text: &str) -> Result<u64, &'static str> {
+    let text = text.to_ascii_uppercase();
+    let text = text.trim_end_matches('B').trim_end_matches('I');
+    let scaled = |(power, unit): (i32, char)| {
+        Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * 1024_f64.powi(power))
+    };
+    let bytes = (1..).zip("KMGT".chars()).find_map(scaled).or_else(|| text.parse().ok());
+    let bytes = bytes.filter(|&bytes| bytes >= f64::from(1 << 20));
+    bytes.map(|bytes| bytes as u64).ok_or("give a size of at least 1M, such as 800M or 8G")
+}

@@ -1,0 +1,70 @@
+//! `cfk-gpu demo`.
+
+use std::path::PathBuf;
+
+use cfk::formats::Dataset;
+use cfk::formats::render::Collection;
+use cfk::{CfkSettings, CfkTraining, Method, Progress, Protocol, Result, Training};
+use clap::Args;
+
+use super::eval::ResultArgs;
+use crate::args::JobArgs;
+use crate::terminal::Terminal;
+
+#[derive(Args)]
+#[command(after_help = "\
+The last instance of each category is held out for the test. To be quick, the demo learns 64
+Gaussians from 100,000 patches; its other settings are the paper's.
+
+Examples:
+  cfk-gpu demo
+  cfk-gpu demo --render objects/
+  cfk-gpu demo --render large/ --categories 51 --instances 300 --frames 41877")]
+pub struct Demo {
+    /// Only write the frames to this folder, in the Washington layout, with manifest.csv
+    #[arg(long, value_name = "DIR")]
+    render: Option<PathBuf>,
+    /// Kinds of object
+    #[arg(long, value_name = "N", default_value_t = 8)]
+    categories: usize,
+    /// Objects in all
+    #[arg(long, value_name = "N", default_value_t = 40)]
+    instances: usize,
+    /// Frames in all
+    #[arg(long, value_name = "N", default_value_t = 240)]
+    frames: usize,
+    /// Seeds the objects and the training
+    #[arg(long, value_name = "S", default_value_t = 0)]
+    seed: u64,
+    #[command(flatten)]
+    output: ResultArgs,
+    #[command(flatten)]
+    job: JobArgs,
+}
+
+impl Demo {
+    pub fn run(self, terminal: &Terminal) -> Result<()> {
+        self.job.device.start_threads()?;
+        let Self { categories, instances, frames, seed, .. } = self;
+        let collection = Collection { categories, instances, frames, seed };
+        if let Some(folder) = &self.render {
+            collection.write(folder, Progress::new(&|step| terminal.step(step)))?;
+            terminal.note(format_args!("wrote {frames} frames to {}", folder.display()));
+            return Ok(());
+        }
+        let dataset = Dataset::rendered(collection)?;
+        let settings = CfkSettings { gaussians: 64, ..CfkSettings::default() };
+        let method = Method::Cfk(CfkTraining { settings, patches: 100_000, ..Default::default() });
+        let training = Training { seed, ..method.into() };
+        let mut evaluation = self.job.run(terminal, None, |engine, job| {
+            terminal.note(format_args!(
+                "rendering {frames} frames of {instances} objects, and training on {}",
+                engine.backend().name()
+            ));
+            engine.evaluate(&dataset, &training, &Protocol::Split.into(), job)
+        })?;
+        let generated = "The frames are generated; the test objects were not seen in training.";
+        evaluation.summary.caveats.push(generated.into());
+        self.output.show(&evaluation, terminal)
+    }
+}

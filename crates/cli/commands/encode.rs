@@ -1,0 +1,59 @@
+//! `cfk-gpu encode`.
+
+use std::path::PathBuf;
+
+use cfk::formats::{Dtype, FeatureWriter};
+use cfk::{Model, Result};
+use clap::Args;
+
+use crate::args::{DataArgs, JobArgs, ModelArgs, ObjectArgs, choice, refuse_overwriting};
+use crate::terminal::Terminal;
+
+#[derive(Args)]
+#[command(after_help = "\
+Rows are in the order of the inputs, which OUT.index.csv lists.
+
+Examples:
+  cfk-gpu encode frames.csv --model objects.safetensors -o vectors.npy --dtype f16
+  cfk-gpu encode sift/ --model gmm.npz --convention skimage -o vectors.npy
+  cfk-gpu encode clouds/ --method 3dmfv --grid 8 -o vectors.npy")]
+pub struct Encode {
+    /// The .npy file to write
+    #[arg(long, short, value_name = "OUT.npy")]
+    output: PathBuf,
+    /// The type of its values
+    #[arg(long, default_value = "f32", value_parser = choice([("f32", Dtype::F32), ("f16", Dtype::F16)]))]
+    dtype: Dtype,
+    #[command(flatten)]
+    data: DataArgs,
+    #[command(flatten)]
+    model: ModelArgs,
+    #[command(flatten)]
+    objects: ObjectArgs,
+    #[command(flatten)]
+    job: JobArgs,
+}
+
+impl Encode {
+    pub fn run(self, terminal: &Terminal) -> Result<()> {
+        self.job.device.start_threads()?;
+        let model = Model::from(self.model.required_features(&self.data)?);
+        let dataset = self.data.open(model.features.kind(), terminal)?;
+        let named = self.model.model.iter().chain(&self.objects.masks).map(PathBuf::as_path);
+        let outputs = [&self.output, &FeatureWriter::index_path(&self.output)];
+        refuse_overwriting(&outputs, self.data.files(&dataset).chain(named))?;
+
+        let columns = model.features.row_len();
+        let written = self.objects.with_source(&dataset, self.job.skip_bad, |source| {
+            let rows = source.rows();
+            let mut writer = FeatureWriter::create(&self.output, columns, self.dtype, rows.len())?;
+            self.job.run(terminal, None, |engine, job| {
+                let encoder = engine.encoder(&model)?;
+                encoder.encode_source(source, job, |row, vector| writer.push(&rows[row], vector))
+            })?;
+            writer.finish()
+        })?;
+        terminal.note(format_args!("wrote {}: {written}×{columns}", self.output.display()));
+        Ok(())
+    }
+}

@@ -1,0 +1,55 @@
+//! One module for each verb.
+
+mod demo;
+mod encode;
+mod eval;
+mod inspect;
+mod predict;
+mod train;
+
+use cfk::Result;
+use clap::{CommandFactory, Subcommand};
+use clap_complete::Shell;
+
+use crate::Cli;
+use crate::terminal::Terminal;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Render a small RGB-D set, train on it, and test on objects that were not seen
+    Demo(demo::Demo),
+    /// Learn a model from frames, descriptor sets or point clouds
+    Train(train::Train),
+    /// Write one vector for each input
+    Encode(encode::Encode),
+    /// Print the class of each input
+    Predict(predict::Predict),
+    /// Train and test, and print the accuracy
+    Eval(eval::Eval),
+    /// Show how inputs are read, and write their planes and vectors
+    Inspect(inspect::Inspect),
+    /// Print a script that completes commands and options in a shell
+    #[command(after_help = "Example:\n  source <(cfk-gpu completions bash)")]
+    Completions {
+        /// The shell that will run the script
+        shell: Shell,
+    },
+}
+
+impl Command {
+    pub fn run(self, terminal: &Terminal) -> Result<()> {
+        match self {
+            Self::Demo(demo) => demo.run(terminal),
+            Self::Train(train) => train.run(terminal),
+            Self::Encode(encode) => encode.run(terminal),
+            Self::Predict(predict) => predict.run(terminal),
+            Self::Eval(eval) => eval.run(terminal),
+            Self::Inspect(inspect) => inspect.run(terminal),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "cfk-gpu", &mut script);
+                terminal.print(String::from_utf8_lossy(&script))
+            }
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! `cfk-gpu train`.
+
+use std::path::PathBuf;
+
+use cfk::{AtomicFile, FisherTraining, MixtureFit, Result, Trained};
+use clap::Args;
+
+use crate::args::{DataArgs, TrainingArgs, WorkArgs, refuse_overwriting};
+use crate::terminal::Terminal;
+
+#[derive(Args)]
+#[command(after_help = "\
+Where the data has a split, only its `train` rows are used. Without labels, the model can encode
+and has no classifier.
+
+Examples:
+  cfk-gpu train objects/ -o objects.safetensors
+  cfk-gpu train new-objects/ --from objects.safetensors -o new.safetensors
+  cfk-gpu train sift/ --method fisher --gaussians 64 --dimensions 64 -o sift.safetensors
+  cfk-gpu train ModelNet40/ --method 3dmfv -o shapes.safetensors")]
+pub struct Train {
+    /// The model file to write
+    #[arg(long, short, value_name = "MODEL")]
+    output: PathBuf,
+    #[command(flatten)]
+    data: DataArgs,
+    #[command(flatten)]
+    training: TrainingArgs,
+    #[command(flatten)]
+    work: WorkArgs,
+}
+
+impl Train {
+    pub fn run(self, terminal: &Terminal) -> Result<()> {
+        self.work.job.device.start_threads()?;
+        let training = self.training.training(&self.data, FisherTraining::default().gaussians)?;
+        let dataset = self.data.open(training.method.kind(), terminal)?;
+        let inputs = self.data.files(&dataset).chain(self.training.from.as_deref());
+        refuse_overwriting(&[&self.output], inputs)?;
+        // The draft is made again after the work, so that a kill in between leaves none behind.
+        drop(AtomicFile::create(&self.output)?);
+
+        let Trained { model, inputs, mixtures } =
+            self.work.run(terminal, |engine, job| engine.train(&dataset, &training, job))?;
+        model.save(&self.output)?;
+
+        for (part, MixtureFit { log_likelihoods, converged }) in mixtures {
+            let (steps, last) =
+                (log_likelihoods.len(), log_likelihoods.last().unwrap_or(&f64::NAN));
+            let ending = if converged { "converged" } else { "stopped" };
+            terminal.note(format_args!(
+                "{part}: EM {ending} after {steps} steps at a mean log-likelihood of {last:.4}"
+            ));
+        }
+        let classes = match &model.classifier {
+            Some(classifier) => format!("{} classes", classifier.labels.len()),
+            None => "no classifier, which takes two or more labels".into(),
+        };
+        terminal.note(format_args!("wrote {}: {inputs} inputs, {classes}", self.output.display()));
+        Ok(())
+    }
+}

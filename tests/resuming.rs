@@ -1,0 +1,92 @@
+//! A job that is stopped goes on from its finished work, and from no other.
+
+use std::ops::ControlFlow;
+use std::sync::Mutex;
+
+use cfk::formats::Dataset;
+use cfk::{Error, InMemory, Job, Progress, Protocol, Result, Step};
+
+use crate::sandbox::{OBJECTS, SMALL, Sandbox, cpu, small_training};
+
+/// Runs `job` until it first reports the stage `stop`, and lists the stages that it reported.
+fn run_until<T>(
+    stop: &str,
+    sandbox: &Sandbox,
+    job: impl Fn(Job) -> Result<T>,
+) -> (Result<T>, Vec<String>) {
+    let stages = Mutex::new(Vec::new());
+    let watch = |step: Step| {
+        stages.lock().unwrap().push(step.stage.to_owned());
+        let midway = step.done > 0 || !stop.ends_with("encoding");
+        if step.stage == stop && midway {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
+    };
+    let outcome =
+        job(Job { progress: Progress::new(&watch), scratch: Some(sandbox), ..Job::default() });
+    (outcome, stages.into_inner().unwrap())
+}
+
+#[test]
+fn an_evaluation_that_is_stopped_in_every_stage_has_the_same_result() {
+    let (sandbox, dataset) = (Sandbox::new(), Dataset::rendered(OBJECTS).unwrap());
+    let evaluate =
+        |job: Job| cpu().evaluate(&dataset, &small_training(), &Protocol::Split.into(), job);
+    let expected = evaluate(Job::default()).unwrap();
+    let stops = [
+        "reading",
+        "rgb: filters",
+        "rgb: encoding",
+        "gray: mixture",
+        "gray: classifier",
+        "depth: testing",
+    ];
+    for stop in stops {
+        assert!(matches!(run_until(stop, &sandbox, evaluate).0, Err(Error::Cancelled)), "{stop}");
+    }
+    let (resumed, mut stages) = run_until("", &sandbox, evaluate);
+    stages.dedup();
+    assert_eq!(stages[..3], ["reading", "depth: testing", "normals: patches"]);
+    let resumed = resumed.unwrap();
+    assert_eq!((resumed.outcomes, resumed.filters), (expected.outcomes, expected.filters));
+    assert!(sandbox.list("").is_empty());
+}
+
+#[test]
+fn work_on_other_pixels_labels_or_settings_is_not_used() {
+    let frames = Vec::from_iter((0..9).map(|row| OBJECTS.frame(row)));
+    let mut retouched = frames.clone();
+    retouched[8].color.as_mut().unwrap()[[0, 0, 0]] ^= 1;
+    let (labels, swapped) = ([0, 0, 0, 1, 1, 1, 2, 2, 2], [0, 0, 1, 0, 1, 1, 2, 2, 2]);
+    let sandbox = Sandbox::new();
+    let starts_afresh = |frames: &[cfk::Frame], labels: [u8; 9], seed| {
+        let source = InMemory::new(frames).with_labels(&labels).unwrap();
+        let training = cfk::Training { seed, ..small_training() };
+        let train = |job: Job| cpu().train(&source, &training, job);
+        run_until("gray: filters", &sandbox, train).1.contains(&"rgb: encoding".to_owned())
+    };
+    assert!(starts_afresh(&frames, labels, 0));
+    assert!(starts_afresh(&retouched, labels, 0));
+    assert!(starts_afresh(&frames, swapped, 0));
+    assert!(starts_afresh(&frames, labels, 1));
+    assert!(!starts_afresh(&frames, labels, 0));
+}
+
+#[test]
+fn a_training_that_is_killed_gives_the_same_model() {
+    let sandbox = Sandbox::trained();
+    let line = format!("train objects/manifest.csv -o resumed --scratch work {SMALL}");
+    let mut child = sandbox.command(&line).stderr(std::process::Stdio::null()).spawn().unwrap();
+    let has_begun =
+        || sandbox.list("work").iter().any(|job| sandbox.list(&format!("work/{job}")).len() > 2);
+    while !has_begun() && child.try_wait().unwrap().is_none() {
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
+    child.kill().unwrap();
+    child.wait().unwrap();
+    sandbox.ok(&line);
+    assert!(sandbox.read("resumed") == sandbox.read("model"));
+    assert!(sandbox.list("work").is_empty());
+}
