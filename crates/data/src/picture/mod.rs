@@ -7,8 +7,8 @@ mod tiff;
 use std::path::Path;
 
 use cfk_core::{Error, Frame, Modality, Result};
-use image::DynamicImage;
 use image::metadata::Orientation;
+use image::{DynamicImage, ImageFormat};
 use ndarray::{Array2, Array3, Axis};
 
 use crate::arrays::{Array, is_array_file};
@@ -104,7 +104,7 @@ pub fn read_mask(path: &Path) -> Result<Array2<bool>> {
     parse_file(path, |bytes| {
         let (image, _) = raster::decode(bytes)?;
         let shape = (image.height() as usize, image.width() as usize);
-        let is_jpeg = bytes.starts_with(raster::JPEG_START);
+        let is_jpeg = matches!(image::guess_format(bytes), Ok(ImageFormat::Jpeg));
         // JPEG rings around edges, so there only bright pixels count.
         let black = if is_jpeg { 127 } else { 0 };
         let mask = match image {

@@ -4,19 +4,23 @@ use std::io::Cursor;
 
 use cfk_core::{Error, Result, ensure, limits};
 use image::metadata::Orientation;
-use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader};
+use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, RgbImage};
 use ndarray::{Array3, Axis};
+use zune_jpeg::JpegDecoder;
+use zune_jpeg::zune_core::bytestream::ZCursor;
+use zune_jpeg::zune_core::options::DecoderOptions;
 
 use crate::arrays::Array;
 use crate::content::{ensure_memory, invalid};
-
-pub const JPEG_START: &[u8] = &[0xFF, 0xD8];
 
 /// The pixels as stored, and how the file says that they should be shown.
 pub fn decode(bytes: &[u8]) -> Result<(DynamicImage, Orientation)> {
     let Ok(format) = image::guess_format(bytes) else {
         refuse!("it is not a PNG, JPEG, TIFF, BMP, WebP or PNM image")
     };
+    if format == ImageFormat::Jpeg {
+        return decode_jpeg(bytes);
+    }
     if format == ImageFormat::Tiff
         && let Some(decoded) = super::tiff::decode_unusual_color(bytes)?
     {
@@ -25,14 +29,8 @@ pub fn decode(bytes: &[u8]) -> Result<(DynamicImage, Orientation)> {
     let mut decoder =
         ImageReader::with_format(Cursor::new(bytes), format).into_decoder().map_err(undecodable)?;
     let (width, height) = decoder.dimensions();
-    let pixels = ensure_size(
-        width as usize,
-        height as usize,
-        decoder.color_type().bytes_per_pixel().into(),
-    )?;
-    if format == ImageFormat::Jpeg {
-        ensure!(jpeg_is_whole(bytes, pixels), Input, "the JPEG image is cut short");
-    }
+    ensure_size(width as usize, height as usize, decoder.color_type().bytes_per_pixel().into())?;
+
     let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
     Ok((DynamicImage::from_decoder(decoder).map_err(undecodable)?, orientation))
 }
@@ -71,18 +69,19 @@ pub fn undecodable(cause: impl std::fmt::Display) -> Error {
     invalid(format_args!("the image is cut short, damaged or of an unknown kind: {cause}"))
 }
 
-/// The decoder paints what is missing grey, so the end marker is looked for here.
-fn jpeg_is_whole(bytes: &[u8], pixels: usize) -> bool {
-    const START_OF_SCAN: u8 = 0xDA;
-    // Skip the segments, as a thumbnail in one has an end marker of its own.
-    let mut rest = &bytes[JPEG_START.len()..];
-    while let [0xFF, marker, high, low, ..] = *rest
-        && marker != START_OF_SCAN
-    {
-        let length =
-            if marker == 0xFF { 1 } else { 2 + usize::from(u16::from_be_bytes([high, low])) };
-        rest = rest.get(length..).unwrap_or_default();
-    }
-    // Every block of 64 pixels takes at least a bit.
-    pixels / (64 * 8) <= rest.len() && rest.array_windows().rev().any(|pair| *pair == [0xFF, 0xD9])
+/// Decodes strictly: the image crate would paint whatever is missing or damaged grey.
+fn decode_jpeg(bytes: &[u8]) -> Result<(DynamicImage, Orientation)> {
+    let side = u16::MAX.into();
+    let options =
+        DecoderOptions::default().set_strict_mode(true).set_max_width(side).set_max_height(side);
+    let mut decoder = JpegDecoder::new_with_options(ZCursor::new(bytes), options);
+    decoder.decode_headers().map_err(undecodable)?;
+    let (width, height) = decoder.dimensions().unwrap_or_default();
+    // A progressive image is held as 16-bit coefficients too.
+    ensure_size(width, height, 6)?;
+    let orientation = decoder.exif().and_then(|exif| Orientation::from_exif_chunk(exif));
+    let image =
+        RgbImage::from_vec(width as u32, height as u32, decoder.decode().map_err(undecodable)?);
+    let image = image.ok_or_else(|| undecodable("its colours cannot be made RGB"))?;
+    Ok((image.into(), orientation.unwrap_or(Orientation::NoTransforms)))
 }

@@ -173,6 +173,10 @@ fn unusable_images_are_refused_by_name() {
     assert_refused(frame(&png, &depth_png(32, 32, &[700])), &["color.png", "64×32", "32×32"]);
     assert_refused(frame(&png[..png.len() / 2], &[]), &["color.png", "cut short"]);
     assert_refused(frame(&jpeg[..jpeg.len() - 40], &[]), &["color.png", "cut short"]);
+    let mut enlarged = jpeg.clone();
+    let size_at = 5 + jpeg.windows(2).position(|marker| marker == [0xFF, 0xC0]).unwrap();
+    enlarged[size_at] = 1;
+    assert_refused(frame(&enlarged, &[]), &["color.png", "cut short"]);
     assert_refused(frame(b"P6 60000 60000 255 0", &[]), &["color.png", "60000×60000"]);
     assert_refused(frame(&png, &depth_png(64, 32, &[0])), &["depth.png", "all holes"]);
     let colourised = encode(DynamicImage::from(picture(4, 4)).to_rgb16(), ImageFormat::Png);
