@@ -15,8 +15,10 @@ use crate::sample::growing_prefixes;
 
 /// Added to each eigenvalue, so that whitening does not amplify noise.
 const ZCA_EPSILON: f64 = 0.1;
-/// k-means steps on all the patches. Each shorter prefix gets twice as many as the next.
-const FINAL_STEPS: usize = 4;
+/// k-means steps on the shortest prefix of the patches, where the centroids move most.
+const FIRST_STEPS: usize = 16;
+/// k-means steps on all the patches.
+const FINAL_STEPS: usize = 2;
 /// Patches in one task.
 const ROWS: usize = 512;
 
@@ -57,7 +59,11 @@ pub fn learn_filters(
     // Only the means are kept, so any floor on the scale of whitened patches will do.
     let update = Update::restarting_empty(1e-4, count);
     let prefixes = growing_prefixes(&whitened, filters);
-    let steps = |stage: usize| FINAL_STEPS << (prefixes.len() - 1 - stage);
+    let steps = |stage: usize| match stage {
+        0 => FIRST_STEPS,
+        _ if stage + 1 < prefixes.len() => 2 * FINAL_STEPS,
+        _ => FINAL_STEPS,
+    };
     let total = prefixes.iter().enumerate().map(|(stage, set)| steps(stage) * set.count()).sum();
     let mut done = 0;
     for (stage, prefix) in prefixes.iter().enumerate() {

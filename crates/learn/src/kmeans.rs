@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use cfk_core::{Assignment, Backend, DescriptorSet, Gmm, Result};
-use ndarray::{Array1, Array2};
+use ndarray::{Array1, Array2, Axis};
 use rand::distr::Distribution;
 use rand::distr::weighted::WeightedIndex;
 use rand_pcg::Pcg64;
@@ -22,9 +22,9 @@ pub fn refine(
     mut after_step: impl FnMut() -> Result<()>,
 ) -> Result<Gmm> {
     let (clusters, dimensions) = centres.dim();
-    // The radius changes no assignment; one on the data's scale keeps the distances in range.
-    let variance = centres.var_axis(ndarray::Axis(0), 0.0).sum() / dimensions as f32;
-    let variance = variance.max(update.least_variance as f32);
+    // The radius changes no assignment, but the kernels are fastest when it is the clusters' own.
+    let spread = centres.var_axis(Axis(0), 0.0).sum() / dimensions as f32;
+    let mut variance = spread.max(update.least_variance as f32);
     let mut step = 0;
     loop {
         let weights = Array1::from_elem(clusters, 1.0 / clusters as f32);
@@ -38,6 +38,7 @@ pub fn refine(
             return Ok(moved);
         }
         centres = moved.means().clone();
+        variance = moved.weights().dot(moved.variances()).sum() / dimensions as f32;
     }
 }
 

@@ -102,7 +102,7 @@ impl GmmOptions {
         Self {
             gaussians,
             max_steps: 100,
-            tolerance: 1e-4,
+            tolerance: 2.5e-4,
             variance_floor: 1e-4,
             sample_bytes: 128 << 20,
             seed,

@@ -4,13 +4,15 @@ mod mixture;
 mod projections;
 mod svm;
 
+use cfk_core::Precision;
+use cfk_cpu::CpuBackend;
 use ndarray::Array2;
 use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 use rand_pcg::Pcg64;
 
-fn backend() -> cfk_reference::Reference {
-    cfk_reference::Reference
+fn backend() -> CpuBackend {
+    CpuBackend::new(Precision::Fast)
 }
 
 /// Independent standard normal values.
