@@ -67,7 +67,7 @@ fn dumped_vectors_match_the_reference_on_both_backends() {
         {
             let found = sandbox.matrix(&format!("dump/{name}.fisher.npy"));
             assert_eq!(found.len(), len);
-            assert!(relative_error(&found, &expected) < 1e-3, "{backend} {name}");
+            assert!(relative_error(&found, expected) < 1e-3, "{backend} {name}");
         }
     }
 }

@@ -181,7 +181,7 @@ fn a_cloud_in_map_coordinates_gives_the_vector_that_it_has_at_the_origin() {
     sandbox.ok("train utm.xyz --method fisher --gaussians 3 -o model");
     for options in ["--method 3dmfv", "--method fisher --grid 2", "--model model"] {
         let vectors = sandbox.encode(&format!("origin.xyz utm.xyz {options}"));
-        assert!(relative_error(&vectors.row(1), &vectors.row(0)) < 1e-4, "{options}");
+        assert!(relative_error(vectors.row(1), vectors.row(0)) < 1e-4, "{options}");
     }
     sandbox.write("two.xyz", "1 2 3\nnan 0 0\n3 4 7\n");
     let facts = &sandbox.json("inspect two.xyz")[0];

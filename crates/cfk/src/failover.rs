@@ -170,3 +170,32 @@ impl CloudEncoder for Failover<Box<dyn CloudEncoder>> {
         self.run(|encoder| encoder.encode(clouds, rows))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    type Outcome = fn() -> Result<&'static str>;
+
+    fn failover(gpu: Outcome) -> Failover<Outcome> {
+        let health = Health { failed: AtomicBool::new(false), notices: Notices::default() };
+        Failover { gpu: Some(gpu), cpu: || Ok("cpu"), health: Arc::new(health) }
+    }
+
+    #[test]
+    fn a_device_error_moves_that_call_and_all_later_ones_to_the_cpu() {
+        let backend = failover(|| Err(Error::Device("lost".into())));
+        let encoder = Failover { health: backend.health.clone(), ..failover(|| Ok("gpu")) };
+        assert_eq!(encoder.run(|call| call()).unwrap(), "gpu");
+        assert_eq!(backend.run(|call| call()).unwrap(), "cpu");
+        assert_eq!(encoder.run(|call| call()).unwrap(), "cpu");
+        assert_eq!(*backend.health.notices.lock(), ["GPU: lost; the CPU took over"]);
+    }
+
+    #[test]
+    fn a_bad_input_is_not_blamed_on_the_device() {
+        let backend = failover(|| Err(Error::Input("all holes".into())));
+        assert!(matches!(backend.run(|call| call()), Err(Error::Input(_))));
+        assert!(backend.working_gpu().is_some());
+    }
+}

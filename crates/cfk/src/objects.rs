@@ -1,9 +1,8 @@
 //! The objects in a full camera frame.
 
-use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
-use cfk_core::ensure;
+use cfk_core::Region;
 use ndarray::{Array2, s};
 
 use crate::input::expect_kind;
@@ -39,7 +38,7 @@ impl Object {
         let (region, mask) = match self {
             Self::Box(bounds) => (Region::of_box(*bounds, size)?, frame.mask.as_ref()),
             Self::Mask(mask) => {
-                Frame { mask: Some(mask.clone()), ..frame.clone() }.validate(&[])?;
+                Frame::validate_shapes(color_size, depth_size, Some(mask.dim()))?;
                 (Region::of_mask(mask)?, Some(mask))
             }
         };
@@ -105,51 +104,5 @@ impl Source for Objects<'_> {
             object.crop(&latest().insert((index, frame)).1)
         });
         Ok(images.keep(crop?))
-    }
-}
-
-/// At least one pixel of an image of `size`, which is (height, width).
-struct Region {
-    rows: Range<usize>,
-    columns: Range<usize>,
-    size: (usize, usize),
-}
-
-impl Region {
-    fn of_box(bounds @ [x, y, width, height]: [i32; 4], size: (usize, usize)) -> Result<Self> {
-        let span = |start: i32, len: i32, side: usize| {
-            let inside = |at: i32| (at.max(0) as usize).min(side);
-            inside(start)..inside(start.saturating_add(len))
-        };
-        let (rows, columns) = (span(y, height, size.0), span(x, width, size.1));
-        ensure!(
-            !rows.is_empty() && !columns.is_empty(),
-            Input,
-            "the box {bounds:?} (x, y, width, height) holds no pixel of the {}×{} image",
-            size.1,
-            size.0
-        );
-        Ok(Self { rows, columns, size })
-    }
-
-    fn of_mask(mask: &Array2<bool>) -> Result<Self> {
-        let span = |axis| {
-            let marked =
-                || mask.axis_iter(ndarray::Axis(axis)).map(|line| line.iter().any(|&on| on));
-            Some(marked().position(|on| on)?..marked().rposition(|on| on)? + 1)
-        };
-        let empty = || Error::Input("the object's mask is empty".into());
-        let (rows, columns) = span(0).zip(span(1)).ok_or_else(empty)?;
-        Ok(Self { rows, columns, size: mask.dim() })
-    }
-
-    /// The rows and columns of the same region in an image of another resolution.
-    fn at(&self, (height, width): (usize, usize)) -> (Range<usize>, Range<usize>) {
-        let scale = |span: &Range<usize>, from: usize, to: usize| {
-            let len = ((span.len() * to + from / 2) / from).max(1);
-            let start = ((span.start * to + from / 2) / from).min(to - len);
-            start..start + len
-        };
-        (scale(&self.rows, self.size.0, height), scale(&self.columns, self.size.1, width))
     }
 }

@@ -1,6 +1,7 @@
 //! One module for each verb.
 
 mod demo;
+mod devices;
 mod encode;
 mod eval;
 mod inspect;
@@ -28,6 +29,8 @@ pub enum Command {
     Eval(eval::Eval),
     /// Show how inputs are read, and write their planes and vectors
     Inspect(inspect::Inspect),
+    /// List the devices that can do the work
+    Devices(devices::Devices),
     /// Print a script that completes commands and options in a shell
     #[command(after_help = "Example:\n  source <(cfk-gpu completions bash)")]
     Completions {
@@ -45,6 +48,7 @@ impl Command {
             Self::Predict(predict) => predict.run(terminal),
             Self::Eval(eval) => eval.run(terminal),
             Self::Inspect(inspect) => inspect.run(terminal),
+            Self::Devices(devices) => devices.run(terminal),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "cfk-gpu", &mut script);

@@ -1,9 +1,9 @@
 //! What a reader must know before trusting an evaluation's figures, or setting them beside the paper's.
 
-use std::collections::BTreeSet;
-
 use super::protocol::{self, Trial};
-use crate::{Accuracies, Features, Method, Paper, Protocol, Row, Training};
+use crate::{
+    Accuracies, Features, FisherModel, GridSettings, Method, Paper, Protocol, Row, Training,
+};
 
 /// What a run covers.
 pub struct Coverage<'a> {
@@ -57,7 +57,11 @@ impl Coverage<'_> {
         let mut caveats = Vec::from_iter(benchmark.as_ref().and_then(|whole| self.missing(whole)));
         caveats.extend(self.left_out());
         caveats.extend(self.leaks());
-        let comparable = caveats.is_empty() && self.trials.len() == 10;
+        let comparable = caveats.is_empty()
+            && (self.trials.len() == 10 || *self.protocol == Protocol::WashingtonInstance);
+        if benchmark.is_some() && !comparable {
+            caveats.push("These figures are not comparable with the paper's or others'.".into());
+        }
         let paper = benchmark.and_then(|benchmark| benchmark.figures).map(|figures| {
             let column = |column: usize| -> Accuracies {
                 let names = ["shape", "colour", "fused"].map(String::from);
@@ -65,9 +69,6 @@ impl Coverage<'_> {
             };
             Paper { accuracy: column(0), deviation: column(1), comparable }
         });
-        if paper.is_some() && !comparable {
-            caveats.push("These figures are not comparable with the paper's.".into());
-        }
         (paper, caveats)
     }
 
@@ -81,9 +82,8 @@ impl Coverage<'_> {
         let Benchmark { name, size: [categories, instances, frames], .. } = benchmark;
         if !sized {
             return Some(format!(
-                "This is not the whole {name} set, so the result is not comparable with published \
-                 ones: it has {} of {categories} categories, {} of {instances} instances and {} of \
-                 {frames} frames.",
+                "This is not the whole {name} set: it has {} of {categories} categories, {} of \
+                 {instances} instances and {} of {frames} frames.",
                 found[0], found[1], found[2]
             ));
         }
@@ -111,13 +111,13 @@ impl Coverage<'_> {
         let mut classes: Vec<_> = self.trials.iter().flat_map(|trial| &trial.untested).collect();
         classes.sort_unstable();
         let mut runs: Vec<_> = classes.chunk_by(|a, b| a == b).collect();
-        let (why, trials) = match self.protocol {
+        let (why, each_trial_counts) = match self.protocol {
             Protocol::Washington(_) => ("their test instance is absent or is their only one", true),
             Protocol::Folds(_) => ("no fold can both train and test them", false),
             _ => ("they have no test rows", true),
         };
         // In cross-validation it is enough that some fold tests a class.
-        runs.retain(|run| trials || run.len() == self.trials.len());
+        runs.retain(|run| each_trial_counts || run.len() == self.trials.len());
         let name = |run: &&[&&str]| match self.trials.len() {
             all if all == run.len() => run[0].to_string(),
             all => format!("{} (in {} of {all} trials)", run[0], run.len()),
@@ -127,12 +127,15 @@ impl Coverage<'_> {
     }
 
     fn leaks(&self) -> impl Iterator<Item = String> {
-        let rows = || self.usable.iter().map(|&row| &self.rows[row]);
-        let groups: BTreeSet<_> = rows().map(|row| (&row.group, &row.instance)).collect();
-        let ungrouped =
-            matches!(self.protocol, Protocol::Folds(_)) && groups.contains(&(&None, &None));
+        let mut rows = self.usable.iter().map(|&row| &self.rows[row]);
+        let ungrouped = matches!(self.protocol, Protocol::Folds(_))
+            && rows.any(|row| row.group.is_none() && row.instance.is_none());
         let borrowed = match &self.training.method {
-            Method::Fixed(Features::Fisher(model)) => !model.settings.clouds,
+            Method::Fixed(Features::Fisher(model)) => {
+                let grid =
+                    GridSettings { grid: (model.gmm.gaussians() as f64).cbrt().round() as usize };
+                !FisherModel::on_grid(&grid).is_ok_and(|unlearned| unlearned.gmm == model.gmm)
+            }
             method => matches!(method, Method::Fixed(Features::Cfk(_))),
         };
         let leaks = [

@@ -140,6 +140,7 @@ impl Note {
         frame.corner.map(|corner| corner.map(f32::to_bits)).hash(&mut hash);
         frame.color.iter().for_each(|color| absorb(&mut hash, color));
         frame.depth.iter().for_each(|depth| absorb(&mut hash, depth));
+        frame.mask.iter().for_each(|mask| absorb(&mut hash, mask));
         let median_depth = median_depth(frame);
         Ok(Self { digest: hash.digest(), median_depth, modalities, dimensions: 0 })
     }
@@ -152,7 +153,7 @@ impl Note {
     }
 }
 
-fn absorb<T: bytemuck::Pod, D: Dimension>(hash: &mut Xxh3, array: &ArrayRef<T, D>) {
+fn absorb<T: bytemuck::NoUninit, D: Dimension>(hash: &mut Xxh3, array: &ArrayRef<T, D>) {
     array.shape().hash(hash);
     let array = array.as_standard_layout();
     hash.update(bytemuck::cast_slice(array.as_slice().expect("the layout is standard")));

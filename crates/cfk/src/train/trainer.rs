@@ -1,5 +1,6 @@
 //! Training on one list of rows, one part of the vector at a time.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use cfk_core::{Head, ensure};
@@ -9,11 +10,10 @@ use super::session::{Session, recipe};
 use super::{MixtureFit, frames, record, work};
 use crate::encoder::Output;
 use crate::input::load_descriptors;
-use crate::job::Pass;
 use crate::store::FeatureStore;
 use crate::{
     Classifier, DescriptorSet, Features, FisherModel, FisherSettings, FisherTraining, Gmm, Job,
-    Kind, Method, Modality, Model, Progress, Result, Training,
+    Kind, Method, Modality, Model, Result, Training,
 };
 
 /// Learns one part: a modality of frames, or the whole vector of another method.
@@ -112,9 +112,7 @@ impl<'a> Trainer<'a> {
     }
 
     fn learn_fisher(&self, fisher: &FisherTraining) -> Result<Model> {
-        // The passes are silent: the stages that make them report the progress.
-        let job = Job { progress: Progress::default(), ..self.session.job };
-        let data = &self.session.pass(self.rows, "", job);
+        let data = &Passes { trainer: self, made: Cell::new(0) };
         let fit_pca = |kept| self.stage("PCA", |job| cfk_learn::fit_pca(data, kept, job.progress));
         let pca = fisher.dimensions.map(fit_pca).transpose()?;
         let (gmm, training) = match &pca {
@@ -183,7 +181,9 @@ impl<'a> Trainer<'a> {
             Method::Fixed(features) => (features.parts()[0].1, 0),
         };
         if let Some(classes) = self.classes {
-            needed = needed.max(cfk_learn::svm_memory(rows, part_len, classes.labels.len()));
+            let classes = classes.labels.len();
+            let halves = survey.modalities.len().max(1) * classes * part_len;
+            needed = needed.max(cfk_learn::svm_memory(rows, part_len, classes)) + 2 * halves as u64;
             FeatureStore::check_space(self.session.work.folder(), rows, part_len)?;
         }
         // The rest is for batches in flight and the encoder's buffers.
@@ -199,8 +199,18 @@ impl<'a> Trainer<'a> {
     }
 }
 
-impl Descriptors for Pass<'_> {
+/// The training rows, which are read again for each pass of PCA or EM.
+struct Passes<'a> {
+    trainer: &'a Trainer<'a>,
+    made: Cell<usize>,
+}
+
+impl Descriptors for Passes<'_> {
     fn visit(&self, visitor: &mut dyn FnMut(&DescriptorSet) -> Result<()>) -> Result<()> {
-        self.each(|row| load_descriptors(self.source, row), |_, set| visitor(&set))
+        let Trainer { session, rows, title, .. } = self.trainer;
+        self.made.update(|made| made + 1);
+        let (source, stage) = (session.source, format!("{title}: pass {}", self.made.get()));
+        let pass = session.pass(rows, &stage, session.job);
+        pass.each(|row| load_descriptors(source, row), |_, set| visitor(&set))
     }
 }
