@@ -1,3 +1,40 @@
-//! Checks, benchmarks and data set runs.
+//! The project's own commands: `cargo xtask --help` lists them.
 
-fn main() {}
+mod backends;
+mod bench;
+mod check;
+mod corpus;
+mod dist;
+mod hardware;
+mod peer;
+mod run;
+mod shell;
+mod table;
+mod test;
+mod vulkan;
+
+use clap::Parser;
+
+/// Tests, checks, benchmarks and data set runs for cfk-gpu.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    Test(test::Test),
+    Check(check::Check),
+    Bench(bench::Bench),
+    Hardware(hardware::Hardware),
+    Run(run::Run),
+    /// Install the product in each of the ways that users do, and try each installation.
+    Dist,
+}
+
+fn main() -> anyhow::Result<()> {
+    match Task::parse() {
+        Task::Test(task) => task.run(),
+        Task::Check(task) => task.run(),
+        Task::Bench(task) => task.run(),
+        Task::Hardware(task) => task.run(),
+        Task::Run(task) => task.run(),
+        Task::Dist => dist::run(),
+    }
+}
