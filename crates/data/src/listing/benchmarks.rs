@@ -5,6 +5,7 @@ use std::path::Path;
 use cfk_core::{Result, ensure};
 
 use super::folder::name_of;
+use super::pairing::Role;
 use crate::Row;
 use crate::content::{lines, parse_file, quote, text};
 
@@ -46,14 +47,23 @@ pub fn is_xyz_image(path: &Path) -> bool {
     name.starts_with("sharedimage_xyz_") && name.ends_with(".bin")
 }
 
+/// The benchmarks' own words for roles, and the name that the frame's other files share.
+pub fn split_role(stem: &str) -> Option<(Role, String)> {
+    let crop = |word, role| Some((role, format!("{}crop", stem.strip_suffix(word)?)));
+    let xyz =
+        || Some((Role::Depth, format!("sharedImage_{}", stem.strip_prefix("sharedImage_xyz_")?)));
+    crop("depthcrop", Role::Depth).or_else(|| crop("maskcrop", Role::Mask)).or_else(xyz)
+}
+
 /// Adds what a benchmark's names say of a frame. `stem` is the name of its `file`, less the role.
 pub fn recognise(row: Row, file: &Path, stem: &str) -> Row {
     let folder = |level| file.ancestors().nth(level).map(name_of).filter(|name| !name.is_empty());
     if let Some(view) = stem.strip_prefix("sharedImage_").and_then(|view| view.parse().ok()) {
         return Row { label: folder(2), instance: folder(1), view: Some(view), ..row };
     }
+    let (stem, is_crop) = stem.strip_suffix("_crop").map_or((stem, false), |stem| (stem, true));
     let Some((category, instance, video, frame)) = washington_name(stem) else { return row };
-    let is_crop = file.file_stem().is_some_and(|stem| stem.to_string_lossy().ends_with("crop"));
+
     let location =
         Some(file.with_file_name(format!("{stem}_loc.txt"))).filter(|path| path.exists());
     // Other people's files may be named alike, and must keep the labels of their folders.
@@ -62,9 +72,11 @@ pub fn recognise(row: Row, file: &Path, stem: &str) -> Row {
     if !in_place && location.is_none() {
         return row;
     }
+    // Files that were sorted into other folders are labelled by those.
+    let label = row.label.filter(|_| !in_place).unwrap_or_else(|| category.into());
     Row {
-        label: Some(category.into()),
-        instance: Some(instance.into()),
+        instance: Some(instance.into()).filter(|instance| *instance != label),
+        label: Some(label),
         video: Some(video),
         frame: Some(frame),
         // The uncropped release has the same loc.txt, but its images are whole frames.

@@ -49,7 +49,8 @@ pub fn list(source: &Source, kind: Kind) -> Result<Listing> {
                     entries.extend(listing.scan(path, kind, paths.len() > 1)?);
                 } else if is_manifest(path, kind) {
                     listing.add_files(std::mem::take(&mut entries), kind)?;
-                    listing.rows.extend(manifest::read(path, kind, &mut listing.notices)?);
+                    let rows = manifest::read(path, kind, &mut listing.notices)?.into_par_iter();
+                    listing.rows.par_extend(rows.flat_map_iter(|row| split_batch(row, None)));
                     listing.manifests.push(path.clone());
                 } else {
                     entries.push(Entry::named_by_user(path));
@@ -59,7 +60,7 @@ pub fn list(source: &Source, kind: Kind) -> Result<Listing> {
         }
     }
     ensure!(!listing.rows.is_empty(), Input, "no input is left: {}", listing.notices.join("; "));
-    listing.rows = listing.rows.into_par_iter().flat_map_iter(split_batch).collect();
+
     Ok(listing)
 }
 
@@ -122,19 +123,13 @@ impl Listing {
             self.rows.extend(rows);
             return Ok(());
         }
-        let row = |entry: &Entry| {
-            let mut row = Row { path: Some(entry.path.clone()), ..entry.labelled_row() };
+        let rows = |entry: &Entry| {
+            let row = Row { path: Some(entry.path.clone()), ..entry.labelled_row() };
             // As in `<split>/<label>.npy`.
-            let is_batch = || {
-                is_array_file(&entry.path)
-                    && Batch::open(&entry.path).is_ok_and(|batch| batch.items().is_some())
-            };
-            if entry.is_in_folder && row.label.is_none() && is_batch() {
-                row.label = Some(canonical(&entry.stem()));
-            }
-            row.named_after_first_file()
+            let batch_label = entry.is_in_folder.then(|| canonical(&entry.stem()));
+            split_batch(row.named_after_first_file(), batch_label)
         };
-        self.rows.par_extend(entries.par_iter().map(row));
+        self.rows.par_extend(entries.par_iter().flat_map_iter(rows));
         Ok(())
     }
 }
@@ -159,11 +154,12 @@ fn is_cloud_file(path: &Path) -> bool {
 }
 
 /// A row for each item of a batch. An unreadable file stays one row, which fails when loaded.
-fn split_batch(row: Row) -> Vec<Row> {
+fn split_batch(mut row: Row, default_label: Option<String>) -> Vec<Row> {
     let path = row.path.as_deref().filter(|path| is_array_file(path));
     let Some(items) = path.and_then(|path| Batch::open(path).ok()?.items()) else {
         return vec![row];
     };
+    row.label = row.label.or(default_label);
     let item =
         |item| Row { name: format!("{}[{item}]", row.name), item: Some(item), ..row.clone() };
     (0..items).map(item).collect()

@@ -33,9 +33,9 @@ impl Role {
 
     fn of_word(word: &str) -> Option<Self> {
         match word.to_lowercase().as_str() {
-            "color" | "colour" | "rgb" | "crop" => Some(Self::Color),
-            "depth" | "depthcrop" | "xyz" => Some(Self::Depth),
-            "mask" | "maskcrop" => Some(Self::Mask),
+            "color" | "colour" | "rgb" => Some(Self::Color),
+            "depth" => Some(Self::Depth),
+            "mask" => Some(Self::Mask),
             _ => None,
         }
     }
@@ -107,8 +107,8 @@ fn group(entries: &[Entry]) -> (Vec<Files>, Option<Error>) {
         };
         let is_plain = |name: &&OsStr| role_of_folder(&name.to_string_lossy()).is_none();
         let folder: PathBuf = entry.path.parent().into_iter().flatten().filter(is_plain).collect();
-        let is_crop = entry.stem().ends_with("crop");
-        let place = places.entry((folder, stem, is_crop)).or_insert(frames.len());
+
+        let place = places.entry((folder, stem)).or_insert(frames.len());
         // Such as a.png and a.jpg, which are two frames unless there is something to pair with.
         if let Some(rival) = frames.get(*place).and_then(|files| files[role as usize].as_ref()) {
             if clash.is_none() && rival.path != entry.path {
@@ -131,6 +131,9 @@ fn group(entries: &[Entry]) -> (Vec<Files>, Option<Error>) {
 /// The role that a file's name gives it, and the name without that word. The last word counts
 /// first, then the first: `depth_camera_1_color` is colour.
 fn split_role(stem: &str) -> (Option<Role>, String) {
+    if let Some((role, rest)) = benchmarks::split_role(stem) {
+        return (Some(role), rest);
+    }
     let mut start = 0;
     let mut words = Vec::new();
     for run in stem.split_inclusive(|letter: char| !letter.is_alphabetic()) {

@@ -41,6 +41,7 @@ fn the_usual_namings_pair() {
         ["cup/color_1.jpg", "cup/depth_1.npy", "cup/mask_1.png"],
         ["cup/frame-1.Color.png", "cup/frame-1.Depth.exr", "cup/frame-1.mask.png"],
         ["cup/1.png", "cup/1_depth.png", "cup/1_mask.png"],
+        ["cup/xyz_crop.png", "cup/xyz_crop_depth.png", "cup/xyz_crop_mask.png"],
         ["cup/rgb01.png", "cup/depth01.png", "cup/mask01.png"],
         ["cup/depth_cam_rgb.png", "cup/depth_cam_depth.png", "cup/depth_cam_mask.png"],
         ["cup/rgb/1.jpg", "cup/depth/1.png", "cup/masks/1.bmp"],
@@ -116,6 +117,8 @@ fn benchmark_layouts_are_recognised_under_any_folder() {
     let files = ["set/cup/2/sharedImage_color_00035.png", "set/cup/2/sharedImage_xyz_00035.bin"];
     let expected = "cup/2/: sharedImage_color_00035.png + sharedImage_xyz_00035.bin";
     assert_eq!(check(&files, Kind::Frames, &[expected]).rows[0].view, Some(35));
+    let files = ["fruit/apple_1_1_1_crop.png", "fruit/apple_1_1_1_loc.txt"];
+    check(&files, Kind::Frames, &["fruit/apple_1/: apple_1_1_1_crop.png + apple_1_1_1_loc.txt"]);
     check(&["dog/photo_2024_5_17.png"], Kind::Frames, &["dog//: photo_2024_5_17.png"]);
 }
 
