@@ -20,6 +20,8 @@ struct FourGaussians {
     log_peak: vec4f,
     // How far below the best a term may lie before it is left out.
     negligible_gap: vec4f,
+    // Where in `centres` a Gaussian that `tight_terms` serves starts; 0 for any other.
+    tight_centre: vec4f,
 }
 
 struct Normaliser {
@@ -41,15 +43,16 @@ struct Normaliser {
 @compute @workgroup_size(THREADS)
 fn normalisers(member: Member) {
     let index = enter(member) * ROWS + row;
+    let source = min(index, launch.rows - 1u);
     var best = Running(LOWEST, 0u, 0.0);
     for (var tile = 0u; tile < ceil_div(launch.gaussians, COLUMNS); tile++) {
         var measured = Sums();
-        measure(&measured, min(index, launch.rows - 1u), tile);
+        measure(&measured, source, tile);
         for (var block = 0u; block < blocks_in(tile, launch.gaussians); block++) {
             spill(&measured, block);
             for (var quad = lane; quad < QUADS; quad += LANES) {
                 let four = quad_in_row(tile, block, quad);
-                best = merge(best, summarise(log_terms(four, quad), 4u * four));
+                best = merge(best, summarise(log_terms(source, four, quad), 4u * four));
             }
         }
     }
@@ -85,9 +88,10 @@ fn merge(a: Running, b: Running) -> Running {
     return Running(a.term, a.gaussian, a.total + ratio * b.total);
 }
 
-// The terms of the spilled quad, which belongs to Gaussians 4 · four and on.
-fn log_terms(four: u32, quad: u32) -> vec4f {
-    let terms = fma(vec4f(launch.unit), spilled_quad(quad), gaussian_quads[four].log_peak);
+// The terms of row `index` for the spilled quad, which belongs to Gaussians 4 · four and on.
+fn log_terms(index: u32, four: u32, quad: u32) -> vec4f {
+    let rest = gaussian_quads[four].log_peak + tight_terms(index, four);
+    let terms = fma(vec4f(launch.unit), spilled_quad(quad), rest);
     return select(vec4f(LOWEST), max(terms, vec4f(LOWEST)), within(four, launch.gaussians));
 }
 
@@ -119,7 +123,7 @@ fn posteriors(task: Task, index: u32, block: u32, quad: u32) -> vec4f {
     let normaliser = row_normalisers[index];
     let is_best = 4u * four + vec4u(0u, 1u, 2u, 3u) == vec4u(normaliser.best_gaussian);
     // The two passes are compiled apart and may round apart, so the best is known by its number.
-    let below = max(normaliser.best_term - log_terms(four, quad), vec4f());
+    let below = max(normaliser.best_term - log_terms(index, four, quad), vec4f());
     let gap = select(below, vec4f(), is_best);
     let kept = is_best | (vec4(launch.hard == 0u) & (gap < gaussian_quads[four].negligible_gap));
     var weight = 1.0;

@@ -7,7 +7,7 @@ struct Axes {
     inverse_reach: vec4f,
 }
 
-// One for each four dimensions.
+// One for each four dimensions; then the same of each tight Gaussian's mean and deviation.
 @group(0) @binding(8) var<storage, read> centres: array<Axes>;
 
 const POSTERIOR_PITCH = COLUMNS + 8u;
@@ -28,14 +28,36 @@ fn measure(sums: ptr<function, Sums>, index: u32, tile: u32) {
     }
 }
 
+// A few Gaussians are too tight and far from the origin for the expansion, and get −z²/2 directly.
+fn tight_terms(index: u32, four: u32) -> vec4f {
+    let quads = ceil_div(launch.dimensions, 4u);
+    var starts = vec4u(gaussian_quads[four].tight_centre);
+    var terms = vec4f();
+    while any(starts != vec4u()) {
+        let start = max(max(starts.x, starts.y), max(starts.z, starts.w));
+        var squares = vec4f();
+        for (var quad = 0u; quad < quads; quad++) {
+            let z = whiten(index, quad, centres[start + quad]);
+            squares += z * z;
+        }
+        terms = select(terms, vec4f(-0.5 * total_of(squares)), starts == vec4u(start));
+        starts = select(starts, vec4u(), starts == vec4u(start));
+    }
+    return terms;
+}
+
+fn whiten(index: u32, quad: u32, axes: Axes) -> vec4f {
+    let x = descriptors[index * ceil_div(launch.dimensions, 4u) + quad];
+    return (x - axes.origin) * axes.inverse_reach;
+}
+
 fn stage_moments(index: u32, slab: u32) {
     let quads = ceil_div(launch.dimensions, 4u);
     for (var quad = lane; quad < QUADS / 2u; quad += LANES) {
         let input = slab * QUADS / 2u + quad;
         var v = vec4f();
         if input < quads {
-            let axes = centres[input];
-            v = (descriptors[index * quads + input] - axes.origin) * axes.inverse_reach;
+            v = whiten(index, input, centres[input]);
         }
         stage(quad, v);
         stage(quad + QUADS / 2u, v * v);
@@ -67,9 +89,12 @@ fn sums(member: Member) {
         }
         for (var slab = 0u; slab < RESIDENT; slab++) {
             if slab < slabs {
-                var moments = resident[slab];
+                // Matrix units may truncate as they add, so each tile's sum starts from zero.
+                var moments = Moments();
                 accumulate(&moments, index, slab, multiplies);
-                resident[slab] = moments;
+                for (var fragment = 0u; fragment < OWN_FRAGMENTS; fragment++) {
+                    resident[slab][fragment] = resident[slab][fragment] + moments[fragment];
+                }
             }
         }
         for (var slab = RESIDENT; slab < slabs; slab++) {
@@ -114,16 +139,20 @@ fn accumulate(moments: ptr<function, Moments>, index: u32, slab: u32, multiplies
     workgroupBarrier();
     if multiplies {
         for (var step = 0u; step < ROWS; step += FRAGMENT) {
-            for (var fragment = 0u; fragment < OWN_FRAGMENTS; fragment++) {
-                let corner = corner_of(fragment);
-                let left = step * POSTERIOR_PITCH + subgroup * OWN_GAUSSIANS + corner.y;
-                let right = step * STAGED_PITCH + corner.x;
+            var shares: array<Left, OWN_GAUSSIANS / FRAGMENT>;
+            for (var line = 0u; line < OWN_GAUSSIANS / FRAGMENT; line++) {
+                let at = step * POSTERIOR_PITCH + subgroup * OWN_GAUSSIANS + line * FRAGMENT;
                 // Loading by columns transposes the posteriors.
-                let shares = coopLoad<Left>(&halves[left], POSTERIOR_PITCH);
-                let high = coopLoadT<Right>(&staged[right], STAGED_PITCH);
-                let low = coopLoadT<Right>(&staged[right + STAGED_LOW], STAGED_PITCH);
-                let sum = coopMultiplyAdd(shares, low, (*moments)[fragment]);
-                (*moments)[fragment] = coopMultiplyAdd(shares, high, sum);
+                shares[line] = coopLoad<Left>(&halves[at], POSTERIOR_PITCH);
+            }
+            // The high halves, and then the low ones.
+            for (var part = 0u; part < 2u * ACROSS; part++) {
+                let at = part / ACROSS * STAGED_LOW + step * STAGED_PITCH + part % ACROSS * FRAGMENT;
+                let right = coopLoadT<Right>(&staged[at], STAGED_PITCH);
+                for (var line = 0u; line < OWN_GAUSSIANS / FRAGMENT; line++) {
+                    let fragment = line * ACROSS + part % ACROSS;
+                    (*moments)[fragment] = coopMultiplyAdd(shares[line], right, (*moments)[fragment]);
+                }
             }
         }
     }

@@ -36,6 +36,11 @@ fn measure(sums: ptr<function, Sums>, index: u32, tile: u32) {
     }
 }
 
+// No Gaussian is too tight for `measure`.
+fn tight_terms(index: u32, four: u32) -> vec4f {
+    return vec4f();
+}
+
 fn squares(x: vec4f, mean: vec4f, scale: vec4f) -> mat4x4f {
     let a = (x.x - mean) * scale;
     let b = (x.y - mean) * scale;

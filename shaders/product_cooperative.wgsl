@@ -57,18 +57,26 @@ fn multiply(sums: ptr<function, Sums>, matrix: Matrix, slab: u32, tile: u32) {
     if own_block < blocks_in(tile, matrix.columns) {
         let first = block_index(matrix, slab, tile * COLUMN_BLOCKS + own_block) * 2u * WEIGHTS_LOW;
         for (var step = 0u; step < SLAB; step += FRAGMENT) {
-            // The loops have constant bounds, so a compiler unrolls them and shares equal loads.
-            for (var fragment = 0u; fragment < ACROSS * ACROSS; fragment++) {
-                let corner = corner_of(fragment);
-                let left = (own_row + corner.y) * STAGED_PITCH + step;
-                let right = first + corner.x * SLAB + step;
-                let left_high = coopLoadT<Left>(&staged[left], STAGED_PITCH);
-                let left_low = coopLoadT<Left>(&staged[left + STAGED_LOW], STAGED_PITCH);
-                let right_high = coopLoad<Right>(&weights[right], SLAB);
-                let right_low = coopLoad<Right>(&weights[right + WEIGHTS_LOW], SLAB);
-                var sum = coopMultiplyAdd(left_low, right_high, (*sums)[fragment]);
-                sum = coopMultiplyAdd(left_high, right_low, sum);
-                (*sums)[fragment] = coopMultiplyAdd(left_high, right_high, sum);
+            // The high halves, and then the low ones.
+            var left: array<Left, 2u * ACROSS>;
+            var right: array<Right, 2u * ACROSS>;
+            for (var index = 0u; index < 2u * ACROSS; index++) {
+                let low = index / ACROSS;
+                let line = index % ACROSS * FRAGMENT;
+                let at = low * STAGED_LOW + (own_row + line) * STAGED_PITCH + step;
+                left[index] = coopLoadT<Left>(&staged[at], STAGED_PITCH);
+                right[index] =
+                    coopLoad<Right>(&weights[first + low * WEIGHTS_LOW + line * SLAB + step], SLAB);
+            }
+            // High by high, high by low, and low by high.
+            for (var term = 0u; term < 3u; term++) {
+                for (var fragment = 0u; fragment < ACROSS * ACROSS; fragment++) {
+                    (*sums)[fragment] = coopMultiplyAdd(
+                        left[term / 2u * ACROSS + fragment / ACROSS],
+                        right[term % 2u * ACROSS + fragment % ACROSS],
+                        (*sums)[fragment],
+                    );
+                }
             }
         }
     }

@@ -106,19 +106,18 @@ impl GpuBackend {
         // Narrow tiles keep a GPU's threads busy, but each shape takes seconds to compile for a CPU.
         let narrowest = if report.hardware { SLAB } else { self.tuning.columns };
         let columns = columns.next_power_of_two().clamp(narrowest, self.tuning.columns);
-        let mut tiles = Tiles { rows: self.tuning.rows, columns, matrices };
         let threads =
             limits.max_compute_invocations_per_workgroup.min(limits.max_compute_workgroup_size_x);
-        // The smaller tiles always fit wgpu's default limits.
-        if tiles.threads() > threads as usize
-            || tiles.workgroup_bytes() > limits.max_compute_workgroup_storage_size as usize
-        {
-            tiles.rows = SLAB;
-        }
-        if tiles.workgroup_bytes() > limits.max_compute_workgroup_storage_size as usize {
-            tiles.columns = 2 * SLAB;
-        }
-        tiles
+        let fits = |tiles: &Tiles| {
+            tiles.threads() <= threads as usize
+                && tiles.workgroup_bytes() <= limits.max_compute_workgroup_storage_size as usize
+        };
+        let (rows, narrow) = (self.tuning.rows, columns.min(2 * SLAB));
+        let [larger @ .., smallest] =
+            [(rows, columns), (rows, narrow), (SLAB, columns), (SLAB, narrow)]
+                .map(|(rows, columns)| Tiles { rows, columns, matrices });
+        // The smallest fits wgpu's default limits.
+        larger.into_iter().find(fits).unwrap_or(smallest)
     }
 }
 

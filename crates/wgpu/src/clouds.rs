@@ -1,7 +1,9 @@
 //! 3DmFV of point clouds.
 
+use std::ops::Range;
+
 use cfk_core::{Cloud, CloudEncoder, GridSettings, Result};
-use cfk_shaders::Shader;
+use cfk_shaders::{Shader, WIDTH};
 
 use crate::GpuBackend;
 use crate::device::Outcome;
@@ -20,7 +22,7 @@ impl Encoder {
     pub fn new(backend: &GpuBackend, settings: &GridSettings) -> Self {
         Self {
             batcher: Batcher::new(&backend.gpu, MAX_INPUTS),
-            ragged: Ragged::new(backend.tuning.chunk, 3, settings.vector_len()),
+            ragged: Ragged::new(&backend.gpu, backend.tuning.chunk, 3, settings.vector_len()),
             settings: settings.clone(),
         }
     }
@@ -38,7 +40,8 @@ impl Encoder {
             if number > 0 {
                 recording.flush()?;
             }
-            let points = clouds.iter().zip(round.runs).map(|(cloud, run)| &cloud.points()[run]);
+            let points =
+                clouds.iter().zip(&round.runs).map(|(cloud, run)| &cloud.points()[run.clone()]);
             arguments = arguments![
                 grid,
                 continued: number > 0,
@@ -49,11 +52,12 @@ impl Encoder {
                 rows: &rows,
             ];
             let chunks = round.chunks.len();
-            let pool = Pass::each("pool", chunks, grid.pow(3), 64 * round.rows.div_ceil(chunks));
+            let pool = Pass::each("pool", chunks, grid.pow(3), 64 * round.longest());
             recording.run(Shader::Clouds, &arguments, &[pool])?;
         }
-        let merged = len * plan.records().div_ceil(taken);
-        let channels = Pass::new("channels", taken * GridSettings::CHANNELS, merged);
+        let merged = grid.pow(3) * plan.spans.iter().map(Range::len).max().unwrap_or(0);
+        let channels = Pass::new("channels", taken * GridSettings::CHANNELS, 16 * merged)
+            .looping(2 * merged / grid.pow(3).min(WIDTH));
         recording.run(Shader::Clouds, &arguments, &[channels])?;
         recording.read_back(&rows, taken * len);
         Ok(taken)

@@ -25,6 +25,8 @@ pub struct Gpu {
     pub subgroup_size: usize,
     /// The most operations in one dispatch, so that no watchdog ends it.
     pub dispatch_budget: usize,
+    /// The most loop iterations that a thread may run.
+    pub loop_limit: usize,
     pub memory: Option<u64>,
     pub kernels: Kernels,
     /// Those that no call is using. Each call takes its own, so none waits for another.
@@ -52,15 +54,23 @@ impl Gpu {
         // About a tenth of a second on a slow card of each kind; watchdogs allow two seconds.
         let dispatch_budget: u64 =
             if info.device_type == DeviceType::DiscreteGpu { 1 << 37 } else { 1 << 33 };
+        // Older lavapipe silently ends all of a thread's loops after 65,535 iterations.
+        let mesa =
+            info.driver_info.strip_prefix("Mesa ").and_then(|version| version.split('.').next());
+        let capped =
+            info.driver == "llvmpipe" && mesa.and_then(|major| major.parse().ok()) < Some(26);
+        let report = AdapterReport::new(adapter, device.features());
         Self {
             device: device.clone(),
             queue: queue.clone(),
-            report: AdapterReport::new(adapter, device.features()),
             limits: device.limits(),
             subgroup_size: info.subgroup_max_size as usize,
             dispatch_budget: dispatch_budget.try_into().unwrap_or(usize::MAX),
+            loop_limit: if capped { u16::MAX.into() } else { usize::MAX },
             memory: options.memory,
-            kernels: Kernels::new(options.bounds_checks),
+            // The checks keep loops rolled, without which lavapipe takes minutes to compile.
+            kernels: Kernels::new(options.bounds_checks || !report.hardware),
+            report,
             workspaces: Mutex::default(),
             cooperative_dispatches: AtomicU64::new(0),
         }

@@ -12,6 +12,8 @@ use crate::product::power_of_two_above;
 const SPLIT_ERROR: f64 = 1.0 / (1u64 << 21) as f64;
 /// The least that a scaled half tells from zero, as a share of the greatest.
 const HALF_FLOOR: f64 = 1.0 / (1u64 << 40) as f64;
+/// The largest share of tight Gaussians with which matrix units still pay.
+const TIGHT_SHARE: f64 = 0.125;
 /// How many deviations from its Gaussians a set may reach.
 const SET_DEVIATIONS: f64 = 8.0;
 
@@ -25,6 +27,8 @@ pub struct Expansion {
     pub slope: Array2<f64>,
     /// `[M, D]`.
     pub intercept: Array2<f64>,
+    /// The few Gaussians whose log terms would cancel too much, and are worked out directly.
+    pub tight: Vec<usize>,
 }
 
 impl Expansion {
@@ -55,17 +59,21 @@ impl Expansion {
         let reach = reach.mapv_into(|reach| power_of_two_above(reach.max(1e-30)));
         let (slope, intercept) = (inverse_sigma * &reach, offsets * inverse_sigma);
 
-        // The terms that cancel in a log term, at one deviation from the mean.
-        let cancelled = (intercept.abs() + 1.0).pow2().sum_axis(Axis(1));
-        let underflow = 2.0 * gmm.dimensions() as f64 * greatest(&slope).powi(2);
-        let error = SPLIT_ERROR * greatest(&cancelled) + HALF_FLOOR * underflow;
+        // The error of each z², one deviation from the mean, from the terms that cancel in it.
+        let errors = SPLIT_ERROR * (intercept.abs() + 1.0).pow2() + HALF_FLOOR * slope.pow2();
+        let allowed = Precision::Fast.tolerance() / 2.0;
+        // At worst they add up in a log term; in the sums each stays in its own dimension.
+        let of_terms = errors.sum_axis(Axis(1));
+        let tight = Vec::from_iter((0..gmm.gaussians()).filter(|&k| of_terms[k] > allowed));
+        let of_sums = (errors.pow2().sum_axis(Axis(1)) / gmm.dimensions() as f64).sqrt();
         let gaps = mixture.negligible_gaps(Precision::Fast, settings.alpha);
-        let holds = error <= Precision::Fast.tolerance() / 2.0
+        let holds = greatest(&of_sums) <= allowed
+            && tight.len() as f64 <= TIGHT_SHARE * gmm.gaussians() as f64
             // Every posterior that matters must be a nonzero half.
             && greatest(&gaps) <= -HALF_FLOOR.ln()
             // Any rounding at all can break a tie.
             && settings.assignment == Assignment::Soft;
-        holds.then_some(Self { origin, reach, slope, intercept })
+        holds.then_some(Self { origin, reach, slope, intercept, tight })
     }
 
     /// Whether the set is within reach. Weights are not, as they could scale a posterior out of a
@@ -80,7 +88,8 @@ impl Expansion {
         set.weights().is_none() && set.values().chunks(set.dimensions()).all(near)
     }
 
-    /// `[M, moments]`: the factors of −z²/2 on v and v², in the order of `record.wgsl`.
+    /// `[M, moments]`: the factors of −z²/2 on v and v², in the order of `record.wgsl`; zeros for
+    /// a tight Gaussian.
     pub fn factors(&self) -> Array2<f64> {
         let (gaussians, dimensions) = self.slope.dim();
         let half = SLAB / 2;
@@ -90,6 +99,7 @@ impl Expansion {
             factors[[gaussian, first]] = -slope * self.intercept[[gaussian, dimension]];
             factors[[gaussian, first + half]] = -0.5 * slope * slope;
         }
+        self.tight.iter().for_each(|&gaussian| factors.row_mut(gaussian).fill(0.0));
         factors
     }
 }

@@ -9,7 +9,7 @@ use cfk_core::{
     CfkModel, CfkSettings, Classifier, Error, Frame, FrameEncoder, Modality, Planes, Result,
     StageTime,
 };
-use cfk_shaders::Shader;
+use cfk_shaders::{Shader, WIDTH};
 use half::f16;
 use rayon::prelude::*;
 use wgpu::Buffer;
@@ -18,7 +18,7 @@ use crate::GpuBackend;
 use crate::describe::Stages;
 use crate::device::Outcome;
 use crate::kernel::arguments;
-use crate::mixture::{Chunked, Mixture};
+use crate::mixture::{Chunked, Mixture, chunk_rows};
 use crate::prepare::DevicePlanes;
 use crate::recording::{Pass, Recording};
 use crate::scores::Scorer;
@@ -60,7 +60,10 @@ impl Encoder {
             modalities: model.modality_list(),
             row_len: model.row_len(),
             parts: parts.collect::<Outcome<_>>()?,
-            chunks_per_cell: settings.side().pow(2).div_ceil(CELLS * backend.tuning.chunk),
+            chunks_per_cell: settings
+                .side()
+                .pow(2)
+                .div_ceil(CELLS * chunk_rows(backend, settings.dimensions)),
             scorer: scorer.transpose()?,
         })
     }
@@ -75,6 +78,8 @@ impl Encoder {
         let Self { row_len, chunks_per_cell, .. } = *self;
         let (bins, pixels) = (self.settings.bins(), self.settings.side().pow(2));
         let chunk_count = frames * CELLS * chunks_per_cell;
+        // A cell lies within one band.
+        let longest = pixels.div_ceil(3 * chunks_per_cell);
         let rows = recording.scratch("rows", frames * row_len)?;
         let cells = Cells {
             positions: recording.scratch("positions", frames * pixels)?,
@@ -99,8 +104,14 @@ impl Encoder {
             let descriptors = &stages.record(recording, input, &cells.positions, frames)?;
             let records = recording.zeros("records", chunk_count * mixture.record_len)?;
             let chunks = &cells.chunks;
-            let chunked =
-                Chunked { descriptors, weights: None, rows: frames * pixels, chunks, chunk_count };
+            let chunked = Chunked {
+                descriptors,
+                weights: None,
+                rows: frames * pixels,
+                chunks,
+                chunk_count,
+                longest,
+            };
             mixture.record(recording, &chunked, &records)?;
             let groups = (0..frames * bins.len()).map(|vector| {
                 let cells = bins[vector % bins.len()].iter();
@@ -140,7 +151,10 @@ impl Encoder {
             positions: &cells.positions,
             chunks: &cells.chunks,
         ];
-        recording.run(Shader::Cuts, &arguments, &[Pass::new("cuts", frames, 2048 * side * side)])
+        // Five selections of seven bytes, and the ordering, each scan the points and the digits.
+        let trips = 38 * (side * side / WIDTH + WIDTH);
+        let pass = Pass::each("cuts", frames, WIDTH, 64 * trips).looping(trips);
+        recording.run(Shader::Cuts, &arguments, &[pass])
     }
 
     fn record_frames(&self, recording: &mut Recording, frames: &[Frame]) -> Outcome<Buffer> {

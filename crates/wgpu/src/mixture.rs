@@ -42,6 +42,8 @@ pub struct Chunked<'a> {
     /// `[chunk_count]` pairs of rows, from and to.
     pub chunks: &'a Buffer,
     pub chunk_count: usize,
+    /// No chunk has more rows.
+    pub longest: usize,
 }
 
 /// What differs between the two variants of the kernel.
@@ -51,6 +53,8 @@ struct Form {
     /// `[M]`: a log term is `constant + term_unit · measure`.
     constant: Array1<f64>,
     term_unit: f64,
+    /// `[M]`: where in `centres` each tight Gaussian starts.
+    tight_centres: Array1<f64>,
     /// `[M, D]`: the slope and intercept that turn what is summed into z.
     whitening: Array2<[f32; 2]>,
     sum_unit: f32,
@@ -69,13 +73,14 @@ impl Mixture {
         let tiles = backend.tiles(variant, gaussians);
         let mixture = LogMixture::new(gmm);
         let form = match expansion {
-            Some(expansion) => Form::expanded(backend, tiles, &mixture, expansion)?,
+            Some(expansion) => Form::expanded(backend, tiles, &mixture, gmm, expansion)?,
             None => Form::direct(backend, tiles, &mixture, gmm)?,
         };
         let log_offset = greatest(&form.constant);
         // At either precision, since the fast one spends its tolerance on halves.
         let gaps = mixture.negligible_gaps(Precision::F32, settings.alpha);
-        let gaussian_quads = quads([(form.constant - log_offset).view(), gaps.view()]);
+        let gaussian_quads =
+            quads([(form.constant - log_offset).view(), gaps.view(), form.tight_centres.view()]);
         let moments = 2 * dimensions.next_multiple_of(SLAB / 2);
         // The last slab holds the count, and keeps every record aligned for matrix stores.
         let record_len = gaussians.next_multiple_of(SLAB) * (moments + 1) + SLAB;
@@ -102,7 +107,7 @@ impl Mixture {
         input: &Chunked,
         records: &Buffer,
     ) -> Outcome<Buffer> {
-        let &Chunked { descriptors, weights, rows, chunks, chunk_count } = input;
+        let &Chunked { descriptors, weights, rows, chunks, chunk_count, longest } = input;
         let Self { tiles, gaussians, dimensions, .. } = *self;
         let normalisers = recording.scratch("normalisers", NORMALISER_LEN * rows)?;
         let mut arguments = arguments![
@@ -116,18 +121,27 @@ impl Mixture {
             row_normalisers: &normalisers,
         ];
         arguments.extend_from_slice(&self.model);
-        let per_pair = 3 * dimensions + 16;
+        let (per_pair, gaussian_tiles) = (3 * dimensions + 16, gaussians.div_ceil(tiles.columns));
         let passes = [
-            Pass::new("normalisers", rows.div_ceil(tiles.rows), tiles.rows * gaussians * per_pair),
-            Pass::new(
-                "sums",
-                chunk_count * gaussians.div_ceil(tiles.columns),
-                rows.div_ceil(chunk_count) * tiles.columns * 3 * per_pair,
-            ),
+            Pass::new("normalisers", rows.div_ceil(tiles.rows), tiles.rows * gaussians * per_pair)
+                .looping(gaussian_tiles * (dimensions * 3 / 2 + 64)),
+            Pass::new("sums", chunk_count * gaussian_tiles, longest * tiles.columns * 2 * per_pair)
+                .looping(longest.div_ceil(tiles.rows) * trips_per_tile(dimensions)),
         ];
         recording.run(Shader::Mixture(tiles), &arguments, &passes)?;
         Ok(normalisers)
     }
+}
+
+/// The rows to aim for in a chunk, so that one of three times as many is within any loop limit.
+pub fn chunk_rows(backend: &GpuBackend, dimensions: usize) -> usize {
+    let tiles = (backend.gpu.loop_limit / trips_per_tile(dimensions) / 3).max(1);
+    backend.tuning.chunk.min(tiles.saturating_mul(SLAB))
+}
+
+/// The most loop iterations that a thread of `sums` spends on one tile of rows.
+fn trips_per_tile(dimensions: usize) -> usize {
+    10 * dimensions + 512
 }
 
 impl Form {
@@ -146,6 +160,7 @@ impl Form {
             centres: backend.gpu.table(&pad_rows(&means, gmm.dimensions()))?,
             constant: &mixture.log_peak - 0.5 * gmm.dimensions() as f64,
             term_unit: -0.5,
+            tight_centres: Array1::zeros(gmm.gaussians()),
             whitening: mixture.inverse_sigma.mapv(|slope| [slope as f32, 0.0]),
             sum_unit: 1.0,
         })
@@ -155,15 +170,26 @@ impl Form {
         backend: &GpuBackend,
         tiles: Tiles,
         mixture: &LogMixture,
+        gmm: &Gmm,
         expansion: &Expansion,
     ) -> Outcome<Self> {
-        let Expansion { origin, reach, slope, intercept } = expansion;
+        let Expansion { origin, reach, slope, intercept, tight } = expansion;
         let mut weights = Weights::new(tiles);
         let term_unit = weights.push(expansion.factors().view());
+        let mut centres = quads([origin.view(), reach.recip().view()]);
+        let mut constant = &mixture.log_peak - 0.5 * intercept.pow2().sum_axis(Axis(1));
+        let mut tight_centres = Array1::zeros(gmm.gaussians());
+        for &gaussian in tight {
+            (constant[gaussian], tight_centres[gaussian]) =
+                (mixture.log_peak[gaussian], centres.len() as f64);
+            let mean = gmm.means().row(gaussian).mapv(f64::from);
+            centres.extend(quads([mean.view(), mixture.inverse_sigma.row(gaussian)]));
+        }
         Ok(Self {
             weights,
-            centres: backend.gpu.table(&quads([origin.view(), reach.recip().view()]))?,
-            constant: &mixture.log_peak - 0.5 * intercept.pow2().sum_axis(Axis(1)),
+            centres: backend.gpu.table(&centres)?,
+            constant,
+            tight_centres,
             term_unit,
             whitening: Zip::from(slope).and(intercept).map_collect(|&a, &b| [a as f32, b as f32]),
             sum_unit: HALF_SCALE.powi(-2),

@@ -18,7 +18,8 @@ pub struct GpuOptions {
     pub tuning: Tuning,
     /// The most bytes of working buffers that one call may hold. Batches shrink to fit.
     pub memory: Option<u64>,
-    /// Whether the shaders check their indices and loops. That is slower, and meant for tests.
+    /// Whether the shaders check their indices and loops. That is slower, and meant for tests;
+    /// on a software adapter they always do.
     pub bounds_checks: bool,
 }
 

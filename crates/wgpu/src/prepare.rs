@@ -119,6 +119,7 @@ impl DevicePlanes {
         let resizer = Resizer::new(recording, settings, layout)?;
         let (frames, images) = (layout.images.len(), &resizer.images);
         let most_columns = layout.most(|image| image.width);
+        let most_rows = layout.most(|image| image.height);
         let most_pixels = layout.most(|image| image.width * image.height);
         let filled = recording.scratch("filled depth", layout.words)?;
         let spare = recording.scratch("nearest rows", layout.words)?;
@@ -133,7 +134,7 @@ impl DevicePlanes {
             status: &status,
         ];
         let passes = [
-            Pass::each("columns", frames, most_columns, 16 * layout.most(|image| image.height)),
+            Pass::each("columns", frames, most_columns, 16 * most_rows).looping(2 * most_rows + 2),
             // At worst, every pixel searches its whole row.
             Pass::each("fill", frames, most_pixels, 16 * most_columns),
         ];
@@ -189,7 +190,7 @@ impl<'a> Resizer<'a> {
         ];
         let reach = |side: u32| 2 * side.div_ceil(size as u32);
         let footprint = self.layout.most(|image| reach(image.width) * reach(image.height));
-        let pass = Pass::each(entry, frames, size * size, 128 * footprint);
+        let pass = Pass::each(entry, frames, size * size, 128 * footprint).looping(2 * footprint);
         recording.run(Shader::Resize, &arguments, &[pass])?;
         Ok([planes, single_plane])
     }

@@ -6,6 +6,8 @@
 
 use std::ops::Range;
 
+use crate::device::Gpu;
+
 /// The most inputs in a batch.
 pub const MAX_INPUTS: usize = 1 << 14;
 /// The bytes of rows, and of records, that a batch aims to stay within.
@@ -37,9 +39,10 @@ pub struct Round {
 }
 
 impl Ragged {
-    pub fn new(chunk: usize, row_words: usize, record_words: usize) -> Self {
+    pub fn new(gpu: &Gpu, chunk: usize, row_words: usize, record_words: usize) -> Self {
+        let budget = BATCH_BYTES.min(gpu.largest_buffer()) / 4;
         let [most_rows, most_records] =
-            [row_words, record_words].map(|words| (BATCH_BYTES / 4 / words).max(1));
+            [row_words, record_words].map(|words| (budget / words).max(1));
         Self { chunk: chunk.min(most_rows), most_rows, most_records }
     }
 
@@ -68,6 +71,13 @@ impl Ragged {
             }
         }
         plan
+    }
+}
+
+impl Round {
+    /// The most rows in any chunk.
+    pub fn longest(&self) -> usize {
+        self.chunks.iter().map(|[from, to]| to - from).max().unwrap_or(0) as usize
     }
 }
 

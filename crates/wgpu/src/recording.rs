@@ -38,11 +38,17 @@ pub struct Pass {
     entry: &'static str,
     groups: usize,
     operations_per_group: usize,
+    trips: usize,
 }
 
 impl Pass {
     pub fn new(entry: &'static str, groups: usize, operations_per_group: usize) -> Self {
-        Self { entry, groups, operations_per_group }
+        Self { entry, groups, operations_per_group, trips: 0 }
+    }
+
+    /// States a thread's loop iterations, for a pass where they can reach [`Gpu::loop_limit`].
+    pub fn looping(self, trips: usize) -> Self {
+        Self { trips, ..self }
     }
 
     /// A pass with `threads` threads, rounded up to whole workgroups, for each of `items`.
@@ -64,7 +70,14 @@ impl<'a> Recording<'a> {
     /// Records passes of one shader, each in as many dispatches as keeps them all short.
     pub fn run(&mut self, shader: Shader, arguments: &Arguments, passes: &[Pass]) -> Outcome<()> {
         let gpu = self.gpu;
-        for &Pass { entry, groups, operations_per_group } in passes {
+        for &Pass { entry, groups, operations_per_group, trips } in passes {
+            if trips > gpu.loop_limit {
+                let driver = &gpu.report.driver;
+                Err(Error::Device(format!(
+                    "{driver} would cut the loops of `{entry}` short at these sizes; \
+                     use Mesa 26 or later, or the CPU backend"
+                )))?;
+            }
             let kernel = gpu.kernels.get(gpu, shader, entry)?;
             let most = gpu.limits.max_compute_workgroups_per_dimension as usize;
             let step = (gpu.dispatch_budget / operations_per_group.max(1)).clamp(1, most);

@@ -12,7 +12,7 @@ use wgpu::Buffer;
 use crate::device::Outcome;
 use crate::expansion::Expansion;
 use crate::kernel::{Arguments, arguments};
-use crate::mixture::{Chunked, Mixture, NORMALISER_LEN};
+use crate::mixture::{Chunked, Mixture, NORMALISER_LEN, chunk_rows};
 use crate::product::{Weights, pad_rows, quads};
 use crate::ragged::{MAX_INPUTS, Ragged};
 use crate::recording::{Pass, Recording};
@@ -136,7 +136,8 @@ impl Route {
         let widest = pca.map_or(0, |pca| pca.basis.ncols()).max(gmm.dimensions());
         Ok(Self {
             ragged: Ragged::new(
-                backend.tuning.chunk,
+                &backend.gpu,
+                chunk_rows(backend, gmm.dimensions()),
                 widest.next_multiple_of(4),
                 mixture.record_len,
             ),
@@ -188,6 +189,7 @@ impl Route {
                 rows: round.rows,
                 chunks: &recording.gpu.table(&round.chunks)?,
                 chunk_count: round.chunks.len(),
+                longest: round.longest(),
             };
             normalisers = Some(self.mixture.record(recording, &input, &records)?);
         }
