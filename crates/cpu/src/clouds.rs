@@ -3,13 +3,14 @@
 
 use std::ops::Range;
 
+use bytemuck::Zeroable;
 use cfk_core::{Cloud, CloudEncoder, GridSettings, Result, limits};
 use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, f32x8, f32x16};
 use rayon::prelude::*;
 
 use crate::parallel::{self, Pool};
-use crate::simd::{LANES, SimdLevel, exp};
+use crate::simd::{LANES, Line, SimdLevel, exp, floats, list_bits};
 use crate::{CpuBackend, fisher};
 
 /// Points in one task.
@@ -18,6 +19,7 @@ const TASK: usize = 1024;
 const DEPTH: usize = 8;
 /// A point's terms: the posterior, and then the mean and the variance term of each axis.
 const TERMS: usize = 7;
+const FIRST_VARIANCE_CHANNEL: usize = 11;
 
 const _: () = assert!(limits::MAX_GRID <= LANES);
 
@@ -32,14 +34,17 @@ pub struct Clouds {
 /// Each point's posterior, z and z² − 1 along each axis.
 #[derive(Default)]
 struct Factors {
-    /// `[x or y, position, point]`.
-    across: Vec<[f32; 3]>,
+    /// `[x or y, position]`.
+    across: Vec<Across>,
     /// `[vector of the column, point]`.
     along: Vec<[[f32; DEPTH]; 3]>,
 }
 
+/// The three factors of every point of a task, for one position along x or y.
+type Across = [[Line; TASK / LANES + 1]; 3];
+
 /// The pooled terms of some Gaussians of one column.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Zeroable)]
 struct Pooled {
     max: [[f32; DEPTH]; TERMS],
     min: [[f32; DEPTH]; TERMS],
@@ -55,19 +60,35 @@ impl Clouds {
     }
 
     fn encode_cloud(&self, points: &[[f32; 3]], vector: &mut [f32]) -> Result<()> {
+        self.write_channels(points, self.negligible, vector);
+        // A channel that is nearly zero, as a flat cloud has, is scaled up from the faint terms alone.
+        let gaussians = self.grid.pow(3);
+        let strong = |channel: &[f32]| {
+            channel.iter().any(|value| value.abs() > 0.1 * (gaussians as f32).sqrt())
+        };
+        if !vector.chunks_exact(gaussians).all(strong) {
+            self.write_channels(points, 0.0, vector);
+        }
+        vector
+            .chunks_exact_mut(gaussians)
+            .try_for_each(|channel| fisher::normalise(self.level, 0.5, true, channel))
+    }
+
+    /// Pools the terms, but for those of columns whose posterior is `negligible`.
+    fn write_channels(&self, points: &[[f32; 3]], negligible: f32, vector: &mut [f32]) {
         let task = |range: Range<usize>| {
             let mut factors = self.factors.lend();
-            dispatch!(self.level.level, simd => self.factor(simd, &points[range.clone()], &mut factors));
-            dispatch!(self.level.level, simd => self.pool(simd, &factors, range.len()))
+            dispatch!(self.level.level, simd => self.factor(simd, &points[range.clone()], negligible, &mut factors));
+            dispatch!(self.level.level, simd => self.pool(simd, &factors, range.len(), negligible))
         };
         let merge = |pooled: &mut Vec<Pooled>, other: &Vec<Pooled>| {
             pooled.iter_mut().zip(other).for_each(|(pooled, other)| pooled.merge(other));
         };
         let pooled = parallel::reduce(0..points.len(), TASK, &task, &merge);
 
-        // Constant factors cancel when each channel is normalised.
         let (grid, gaussians) = (self.grid, self.grid.pow(3));
         let prior = (gaussians as f32).recip();
+        let scales = [prior, 2.0 * prior].map(|square| square.sqrt().recip());
         for (index, pooled) in pooled.iter().enumerate() {
             let (column, first) =
                 (index / grid.div_ceil(DEPTH), index % grid.div_ceil(DEPTH) * DEPTH);
@@ -78,25 +99,29 @@ impl Clouds {
             let rest = [1..4, 4..7].map(|terms| {
                 [&pooled.max, &pooled.min, &pooled.sum].map(|pool| &pool[terms.clone()])
             });
-            for (channel, values) in vector
-                .chunks_exact_mut(gaussians)
-                .zip(weight.iter().chain(rest.into_iter().flatten().flatten()))
+            let channels = weight.iter().chain(rest.into_iter().flatten().flatten());
+            for (index, (channel, values)) in
+                vector.chunks_exact_mut(gaussians).zip(channels).enumerate()
             {
+                let scale = scales[usize::from(index >= FIRST_VARIANCE_CHANNEL)];
                 channel[column * grid..][first..grid]
                     .iter_mut()
                     .zip(values)
-                    .for_each(|(slot, value)| *slot = *value);
+                    .for_each(|(slot, value)| *slot = value * scale);
             }
         }
-        vector
-            .chunks_exact_mut(gaussians)
-            .try_for_each(|channel| fisher::normalise(self.level, 0.5, true, channel))
     }
 
     #[inline(always)]
-    fn factor<S: Simd>(&self, simd: S, points: &[[f32; 3]], factors: &mut Factors) {
+    fn factor<S: Simd>(
+        &self,
+        simd: S,
+        points: &[[f32; 3]],
+        negligible: f32,
+        factors: &mut Factors,
+    ) {
         let (grid, count) = (self.grid, points.len());
-        factors.across.resize(2 * grid * count, [0.0; 3]);
+        factors.across.resize_with(2 * grid, Across::zeroed);
         factors.along.resize(grid.div_ceil(DEPTH) * count, [[0.0; DEPTH]; 3]);
         let centre = |position: usize| (2 * position + 1) as f32 - grid as f32;
         for (first, points) in (0..).step_by(LANES).zip(points.chunks(LANES)) {
@@ -111,28 +136,31 @@ impl Clouds {
                 let mut total = f32x16::splat(simd, 0.0);
                 for (position, density) in densities[..grid].iter_mut().enumerate() {
                     let z = scaled - centre(position);
-                    // The floor keeps products of three factors clear of subnormal numbers.
-                    *density = exp((z * z * -0.5).max(-27.0));
+                    // The floor keeps the products clear of subnormal numbers, which are slow.
+                    *density = exp(z * z * -0.5).max(negligible * 1e-3);
                     total += *density;
                 }
                 let share = total.recip();
                 for (position, &density) in densities[..grid].iter().enumerate() {
                     let z = scaled - centre(position);
-                    let [posterior, z, excess] =
-                        [(density * share).to_array(), z.to_array(), z.mul_sub(z, 1.0).to_array()];
+                    let mut lines = [Line::default(); 3];
+                    lines
+                        .iter_mut()
+                        .zip([density * share, z, z.mul_sub(z, 1.0)])
+                        .for_each(|(line, factor)| line.store(factor));
                     if axis < 2 {
-                        let slots = &mut factors.across[(axis * grid + position) * count + first..]
-                            [..points.len()];
-                        for (lane, slot) in (0..LANES).zip(slots) {
-                            *slot = [posterior[lane], z[lane], excess[lane]];
-                        }
+                        let slots = &mut factors.across[axis * grid + position];
+                        slots
+                            .iter_mut()
+                            .zip(lines)
+                            .for_each(|(slots, line)| slots[first / LANES] = line);
                     } else {
                         let slots =
                             &mut factors.along[position / DEPTH * count + first..][..points.len()];
                         for (lane, slot) in (0..LANES).zip(slots) {
-                            for (slot, values) in slot.iter_mut().zip([&posterior, &z, &excess]) {
-                                slot[position % DEPTH] = values[lane];
-                            }
+                            slot.iter_mut()
+                                .zip(&lines)
+                                .for_each(|(slot, line)| slot[position % DEPTH] = line.0[lane]);
                         }
                     }
                 }
@@ -142,18 +170,31 @@ impl Clouds {
 
     /// `[x, y, vector of the column]`.
     #[inline(always)]
-    fn pool<S: Simd>(&self, simd: S, factors: &Factors, count: usize) -> Vec<Pooled> {
+    fn pool<S: Simd>(
+        &self,
+        simd: S,
+        factors: &Factors,
+        count: usize,
+        negligible: f32,
+    ) -> Vec<Pooled> {
         let mut pooled = Vec::with_capacity(self.grid.pow(2) * self.grid.div_ceil(DEPTH));
-        let (xs, ys) = factors.across.split_at(self.grid * count);
-        let (mut slab, mut column) = ([0; TASK], [0; TASK]);
-        for xs in xs.chunks_exact(count) {
-            let slab = keep(0..count as u16, &mut slab, |point| xs[point][0] > self.negligible);
-            for ys in ys.chunks_exact(count) {
-                let near = keep(slab.iter().copied(), &mut column, |point| {
-                    xs[point][0] * ys[point][0] > self.negligible
-                });
+        let (xs, ys) = factors.across.split_at(self.grid);
+        let mut near = [0; TASK];
+        for xs in xs {
+            for ys in ys {
+                let mut masks = [0; TASK / 64];
+                for (line, (x, y)) in (0..count.div_ceil(LANES)).zip(xs[0].iter().zip(&ys[0])) {
+                    masks[line / 4] |=
+                        (x.load(simd) * y.load(simd)).simd_gt(negligible).to_bitmask()
+                            << (line % 4 * LANES);
+                }
+                let mut listed = 0;
+                for (first, mask) in (0..count).step_by(64).zip(masks) {
+                    let present = u64::MAX >> (first + 64).saturating_sub(count);
+                    listed += list_bits(mask & present, first as u16, &mut near[listed..]);
+                }
                 for zs in factors.along.chunks_exact(count) {
-                    pooled.push(pool_column(simd, near, xs, ys, zs));
+                    pooled.push(pool_column(simd, &near[..listed], xs, ys, zs));
                 }
             }
         }
@@ -171,6 +212,12 @@ impl CloudEncoder for Clouds {
 }
 
 impl Pooled {
+    #[inline(always)]
+    fn put<S: Simd>(&mut self, term: usize, [max, min, sum]: [f32x8<S>; 3]) {
+        (self.max[term], self.min[term], self.sum[term]) =
+            (max.to_array(), min.to_array(), sum.to_array());
+    }
+
     fn merge(&mut self, other: &Self) {
         fn combine(
             into: &mut [[f32; DEPTH]],
@@ -188,59 +235,40 @@ impl Pooled {
     }
 }
 
-/// Filters without a branch to mispredict.
-#[inline(always)]
-fn keep(
-    points: impl Iterator<Item = u16>,
-    slots: &mut [u16; TASK],
-    wanted: impl Fn(usize) -> bool,
-) -> &[u16] {
-    let mut count = 0;
-    for point in points {
-        slots[count % TASK] = point;
-        count += usize::from(wanted(usize::from(point)));
-    }
-    &slots[..count]
-}
-
 #[inline(always)]
 fn pool_column<S: Simd>(
     simd: S,
     near: &[u16],
-    xs: &[[f32; 3]],
-    ys: &[[f32; 3]],
+    xs: &Across,
+    ys: &Across,
     zs: &[[[f32; DEPTH]; 3]],
 ) -> Pooled {
     // A point that is out of reach adds a zero to the extremes.
-    let extreme = if near.len() < xs.len() { 0.0 } else { f32::INFINITY };
-    let mut pooled = Pooled {
-        max: [[0.0; DEPTH]; TERMS],
-        min: [[0.0; DEPTH]; TERMS],
-        sum: [[0.0; DEPTH]; TERMS],
-    };
-    // Two passes, as AVX2 has no registers for all twenty results.
+    let extreme = if near.len() < zs.len() { 0.0 } else { f32::INFINITY };
+    let start =
+        [f32x8::splat(simd, -extreme), f32x8::splat(simd, extreme), f32x8::splat(simd, 0.0)];
+    let mut pooled = Pooled::zeroed();
+    // The mean terms and then the variance terms, as AVX2 has no registers for all twenty results.
     for moment in 1..3 {
-        let [mut max, mut min, mut sum] =
-            [-extreme, extreme, 0.0].map(|start| [f32x8::splat(simd, start); 4]);
-        for point in near.iter().copied().map(usize::from) {
-            let (x, y, z) = (&xs[point], &ys[point], &zs[point]);
-            let posterior = f32x8::load_array_ref(simd, &z[0]) * x[0] * y[0];
-            let terms = [
-                posterior * x[moment],
-                posterior * y[moment],
-                posterior * f32x8::load_array_ref(simd, &z[moment]),
-            ];
-            for (axis, term) in terms.into_iter().enumerate() {
-                (max[axis], min[axis], sum[axis]) =
-                    (max[axis].max(term), min[axis].min(term), sum[axis] + term);
-            }
-            (max[3], sum[3]) = (max[3].max(posterior), sum[3] + posterior);
+        let [mut by_x, mut by_y, mut by_z, mut by_weight] = [start; 4];
+        for point in near.iter().map(|&point| usize::from(point) % TASK) {
+            let (z, factor) =
+                (&zs[point], |factors: &Across, index: usize| floats(&factors[index])[point]);
+            let posterior = f32x8::load_array_ref(simd, &z[0]) * (factor(xs, 0) * factor(ys, 0));
+            by_x = pool(by_x, posterior * factor(xs, moment));
+            by_y = pool(by_y, posterior * factor(ys, moment));
+            by_z = pool(by_z, posterior * f32x8::load_array_ref(simd, &z[moment]));
+            by_weight = pool(by_weight, posterior);
         }
-        for (index, term) in [3 * moment - 2, 3 * moment - 1, 3 * moment, 0].into_iter().enumerate()
-        {
-            (pooled.max[term], pooled.min[term], pooled.sum[term]) =
-                (max[index].to_array(), min[index].to_array(), sum[index].to_array());
-        }
+        pooled.put(3 * moment - 2, by_x);
+        pooled.put(3 * moment - 1, by_y);
+        pooled.put(3 * moment, by_z);
+        pooled.put(0, [by_weight[0], start[1], by_weight[2]]);
     }
     pooled
+}
+
+#[inline(always)]
+fn pool<S: Simd>([max, min, sum]: [f32x8<S>; 3], term: f32x8<S>) -> [f32x8<S>; 3] {
+    [max.max(term), min.min(term), sum + term]
 }

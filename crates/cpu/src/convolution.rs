@@ -3,14 +3,17 @@
 //! A filter is cut into 3×3 pieces. For each piece, a 3×3 tile of responses takes 25 products in
 //! place of 81, and the pieces and channels are summed before the tile is transformed back.
 
+use std::array::from_fn;
+use std::hint::black_box;
+
 use cfk_core::fold::{Convolution, PATCH_VARIANCE_OFFSET};
 use cfk_core::{CfkSettings, FilterBank};
-use fearless_simd::f32x16;
 use fearless_simd::prelude::*;
-use ndarray::{Array2, Axis};
+use fearless_simd::{f32x8, f32x16};
+use ndarray::Axis;
 
-use crate::product::{Panels, ROWS};
-use crate::simd::{LANES, Line, floats, padded_rows};
+use crate::product::{ROWS, add_product, panels};
+use crate::simd::{LANES, Line, padded_rows};
 
 /// The side of a tile of responses, and of a piece of a filter.
 pub const TILE: usize = 3;
@@ -18,7 +21,12 @@ pub const TILE: usize = 3;
 pub const GROUP: usize = TILE * ROWS;
 /// The side of a transformed tile. Its points are 0, 1, −1, 2 and ∞.
 const SPAN: usize = 5;
-/// Panels of filters in a wide product tile.
+const POINTS: usize = SPAN * SPAN;
+/// Pieces side by side that are applied in one step, as a brick.
+const BRICK: usize = 3;
+/// The tiles of pixels that a brick covers for a group.
+const COVERED: usize = ROWS + BRICK - 1;
+/// Lines of filters in a wide product tile.
 const WIDE: usize = 2;
 
 const FILTER_TRANSFORM: [[f64; TILE]; SPAN] = [
@@ -31,10 +39,10 @@ const FILTER_TRANSFORM: [[f64; TILE]; SPAN] = [
 
 /// A filter bank, transformed.
 pub struct Filters {
-    /// For each of the 25 points, `[channel, piece row, piece column]` × filters.
-    points: Vec<Panels>,
-    /// Where each row of those panels finds its [`ROWS`] values among a point's transformed tiles.
-    sources: Vec<usize>,
+    /// `[line of filters, point, brick]`.
+    weights: Vec<[Line; BRICK]>,
+    /// Each brick's channel, and the row and column of its first piece.
+    bricks: Vec<[usize; 3]>,
     bias: Vec<Line>,
     channels: usize,
     pieces: usize,
@@ -47,45 +55,52 @@ pub struct Filters {
 pub struct Strip {
     /// `[channel, row, column % TILE, column / TILE]`, so that a vector holds one pixel of many tiles.
     pixels: Vec<f32>,
-    /// `[TILE, columns]`: what normalises each patch.
-    scales: Vec<f32>,
+    /// For each group, what normalises each patch.
+    scales: Vec<[[f32; GROUP]; TILE]>,
     /// Sums of pixels, and of their squares, down a patch's rows and channels.
     moments: [Vec<f64>; 2],
-    /// `[point, channel, piece row]`, a tile to a lane.
-    tiles: Vec<Line>,
-    /// `[tile, panel, point]`.
-    products: Vec<[Line; SPAN * SPAN]>,
-    /// `[TILE, GROUP, filters]`.
-    responses: Vec<Line>,
+    /// `[point, brick]`.
+    tiles: Vec<[f32; COVERED]>,
+    /// `[tile, line of filters]`.
+    products: Vec<[Line; POINTS]>,
+    /// `[run of ROWS patches, line of filters]`.
+    responses: Vec<[Line; ROWS]>,
 }
 
 impl Filters {
     pub fn new(settings: &CfkSettings, bank: &FilterBank) -> Self {
-        let Convolution { weights, bias } = Convolution::new(bank);
+        let Convolution { weights: taps, bias } = Convolution::new(bank);
         let CfkSettings { image_size, patch_size, .. } = *settings;
-        let (channels, pieces) = (weights.ncols() / patch_size.pow(2), patch_size.div_ceil(TILE));
-        let depth = channels * pieces * pieces;
-        let transformed = |point: usize| {
-            let (down, across) = (FILTER_TRANSFORM[point / SPAN], FILTER_TRANSFORM[point % SPAN]);
-            let mut sums = Array2::zeros((weights.nrows(), depth));
-            for (tap, weights) in weights.columns().into_iter().enumerate() {
-                let (channel, row, column) =
-                    (tap / patch_size.pow(2), tap / patch_size % patch_size, tap % patch_size);
-                let piece = (channel * pieces + row / TILE) * pieces + column / TILE;
-                sums.column_mut(piece)
-                    .scaled_add(down[row % TILE] * across[column % TILE], &weights);
+        let (channels, pieces) = (taps.ncols() / patch_size.pow(2), patch_size.div_ceil(TILE));
+        let bricks = ndarray::indices((channels, pieces, pieces.div_ceil(BRICK))).into_iter();
+        let bricks: Vec<_> =
+            bricks.map(|(channel, row, column)| [channel, row, column * BRICK]).collect();
+        let mut weights = bytemuck::zeroed_vec::<[Line; BRICK]>(
+            bias.len().div_ceil(LANES) * POINTS * bricks.len(),
+        );
+        for (filter, brick, offset) in ndarray::indices((bias.len(), bricks.len(), BRICK)) {
+            let [channel, top, left] = bricks[brick];
+            let piece: [[f64; TILE]; TILE] = from_fn(|row| {
+                from_fn(|column| {
+                    let (row, column) = (top * TILE + row, (left + offset) * TILE + column);
+                    let inside = row < patch_size && column < patch_size;
+                    if inside {
+                        taps[[filter, (channel * patch_size + row) * patch_size + column]]
+                    } else {
+                        0.0
+                    }
+                })
+            });
+            let dot = |a: [f64; TILE], b: [f64; TILE]| a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
+            for point in 0..POINTS {
+                let across = piece.map(|taps| dot(taps, FILTER_TRANSFORM[point % SPAN]));
+                let line =
+                    &mut weights[(filter / LANES * POINTS + point) * bricks.len() + brick][offset];
+                line.0[filter % LANES] = dot(across, FILTER_TRANSFORM[point / SPAN]) as f32;
             }
-            Panels::new(sums.view())
-        };
-        Self {
-            points: (0..SPAN * SPAN).map(transformed).collect(),
-            sources: (0..depth).map(|piece| piece / pieces * LANES + piece % pieces).collect(),
-            bias: padded_rows(bias.view().insert_axis(Axis(0))),
-            channels,
-            pieces,
-            image_size,
-            patch_size,
         }
+        let bias = padded_rows(bias.view().insert_axis(Axis(0)));
+        Self { weights, bricks, bias, channels, pieces, image_size, patch_size }
     }
 
     /// Groups across a strip.
@@ -93,14 +108,17 @@ impl Filters {
         (self.image_size + 1 - self.patch_size).div_ceil(GROUP)
     }
 
-    /// Values in a patch's channels, as planes.
+    /// The planes that the filters read.
     pub fn channels(&self) -> usize {
         self.channels
     }
 
     /// The rows of pixels under a strip, and the length of each third of a row.
     fn strip_shape(&self) -> (usize, usize) {
-        (TILE * self.pieces + SPAN - TILE, self.groups() * ROWS + LANES)
+        (
+            TILE * self.pieces + SPAN - TILE,
+            self.groups() * ROWS + self.pieces.next_multiple_of(BRICK),
+        )
     }
 
     /// Readies `strip` for the patches from row `top` of `planes`. The border repeats as padding.
@@ -113,17 +131,17 @@ impl Filters {
         strip.pixels.resize(self.channels * rows * TILE * third, 0.0);
         for (index, thirds) in strip.pixels.chunks_exact_mut(TILE * third).enumerate() {
             let line = line(index / rows, top + index % rows);
-            for (phase, third) in thirds.chunks_exact_mut(third).enumerate() {
-                for (tile, pixel) in third.iter_mut().enumerate() {
-                    *pixel = line[(tile * TILE + phase).min(size - 1)];
-                }
+            for (phase, third) in (0..TILE).zip(thirds.chunks_exact_mut(third)) {
+                let (tiles, rest) = line.as_chunks::<TILE>();
+                third.iter_mut().zip(tiles).for_each(|(pixel, tile)| *pixel = tile[phase]);
+                third[tiles.len()..].fill(*rest.get(phase).unwrap_or(&line[size - 1]));
             }
         }
 
         let (columns, count) =
             (self.groups() * GROUP, (self.channels * self.patch_size.pow(2)) as f64);
-        strip.scales.resize(TILE * columns, 0.0);
-        for (row, scales) in strip.scales.chunks_exact_mut(columns).enumerate() {
+        strip.scales.resize(self.groups(), Default::default());
+        for row in 0..TILE {
             for moments in &mut strip.moments {
                 moments.clear();
                 moments.resize(columns + self.patch_size, 0.0);
@@ -136,10 +154,10 @@ impl Filters {
                     *square += f64::from(pixel) * f64::from(pixel);
                 }
             }
-            for (group, scales) in scales.as_chunks_mut::<GROUP>().0.iter_mut().enumerate() {
-                let [sums, squares] =
-                    [&sums, &squares].map(|moments| self.across_patches(&moments[group * GROUP..]));
-                for ((scale, sum), square) in scales.iter_mut().zip(sums).zip(squares) {
+            for (group, scales) in strip.scales.iter_mut().enumerate() {
+                let sums = self.across_patches(&sums[group * GROUP..]);
+                let squares = self.across_patches(&squares[group * GROUP..]);
+                for ((scale, sum), square) in scales[row].iter_mut().zip(sums).zip(squares) {
                     let variance =
                         ((square - sum * sum * count.recip()) * (count - 1.0).recip()) as f32;
                     *scale = (variance.max(0.0) + PATCH_VARIANCE_OFFSET).sqrt().recip();
@@ -157,7 +175,8 @@ impl Filters {
         sums
     }
 
-    /// The `[TILE, GROUP, filters]` responses of one group of a loaded strip; padding is zero.
+    /// The responses of one group of a loaded strip, as `[run of ROWS patches, line of filters]`.
+    /// The runs are in reading order, and the padding of the last line is zero.
     #[inline(always)]
     pub fn respond<'a, S: Simd>(
         &self,
@@ -165,50 +184,51 @@ impl Filters {
         wide: bool,
         group: usize,
         strip: &'a mut Strip,
-    ) -> &'a [Line] {
-        let panels = self.bias.len();
-        strip.products.resize(ROWS * WIDE, Default::default());
-        strip.responses.resize(TILE * GROUP * panels, Line::default());
+    ) -> &'a [[Line; ROWS]] {
+        let lines = self.bias.len();
+        strip.products.resize_with(ROWS * WIDE, Default::default);
+        strip.responses.resize_with(TILE * TILE * lines, Default::default);
         self.transform_tiles(simd, group, strip);
-        let paired = if wide { panels - panels % WIDE } else { 0 };
+        let paired = if wide { lines - lines % WIDE } else { 0 };
         for first in (0..paired).step_by(WIDE) {
-            self.respond_panels::<S, WIDE>(simd, group, first, strip);
+            self.respond_lines::<S, WIDE>(simd, group, first, strip);
         }
-        for panel in paired..panels {
-            self.respond_panels::<S, 1>(simd, group, panel, strip);
+        for line in paired..lines {
+            self.respond_lines::<S, 1>(simd, group, line, strip);
         }
         &strip.responses
     }
 
     #[inline(always)]
     fn transform_tiles<S: Simd>(&self, simd: S, group: usize, strip: &mut Strip) {
-        let ((rows, third), per_point) = (self.strip_shape(), self.channels * self.pieces);
-        strip.tiles.resize(SPAN * SPAN * per_point, Line::default());
+        let (rows, third) = self.strip_shape();
+        strip.tiles.resize(POINTS * self.bricks.len(), [0.0; COVERED]);
         // Filters sum to zero, so taking a nearby pixel off changes nothing but the rounding.
         let offset =
             strip.pixels[rows / 2 * TILE * third + group * ROWS + ROWS / 2 + self.pieces / 2];
-        for index in 0..per_point {
-            let top = index / self.pieces * rows + index % self.pieces * TILE;
-            let mut across = [[f32x16::splat(simd, 0.0); SPAN]; SPAN];
+        for (brick, &[channel, top, left]) in self.bricks.iter().enumerate() {
+            let corner = (channel * rows + top * TILE) * TILE * third + group * ROWS + left;
+            let mut across = [[f32x8::splat(simd, 0.0); SPAN]; SPAN];
             for (row, values) in across.iter_mut().enumerate() {
                 for (column, value) in values.iter_mut().enumerate() {
-                    let at =
-                        ((top + row) * TILE + column % TILE) * third + group * ROWS + column / TILE;
-                    *value = f32x16::from_slice(simd, &strip.pixels[at..at + LANES]) - offset;
+                    let at = corner + (row * TILE + column % TILE) * third + column / TILE;
+                    *value = f32x8::from_slice(simd, &strip.pixels[at..at + COVERED]) - offset;
                 }
                 *values = into_points(*values);
             }
             for column in 0..SPAN {
                 for (row, value) in into_points(column_of(&across, column)).into_iter().enumerate()
                 {
-                    strip.tiles[(row * SPAN + column) * per_point + index].store(value);
+                    value.store_array(
+                        &mut strip.tiles[(row * SPAN + column) * self.bricks.len() + brick],
+                    );
                 }
             }
         }
     }
 
     #[inline(always)]
-    fn respond_panels<S: Simd, const WIDTH: usize>(
+    fn respond_lines<S: Simd, const WIDTH: usize>(
         &self,
         simd: S,
         group: usize,
@@ -216,24 +236,38 @@ impl Filters {
         strip: &mut Strip,
     ) {
         let products = &mut strip.products[..ROWS * WIDTH];
-        let tiles = strip.tiles.chunks_exact(self.channels * self.pieces).map(floats);
-        for (point, (panels, tiles)) in (0..SPAN * SPAN).zip(self.points.iter().zip(tiles)) {
-            let left = |inner: usize| {
-                *tiles[self.sources[inner]..].first_chunk().expect("a line holds a group's tiles")
-            };
-            for (products, sum) in
-                products.iter_mut().zip(panels.tile::<S, WIDTH>(simd, first, left).as_flattened())
-            {
+        let weights = panels::<_, WIDTH>(&self.weights, first, strip.tiles.len());
+        // Pieces read overlapping tiles. If the compiler knew, it would keep them and spill the sums.
+        let tiles = black_box([&strip.tiles[..]; BRICK]).map(|tiles| &tiles[..weights[0].len()]);
+        let mut step = 0;
+        for point in 0..POINTS {
+            let mut sums = [[f32x16::splat(simd, 0.0); WIDTH]; ROWS];
+            let end = (step + self.bricks.len()).min(weights[0].len());
+            while step < end {
+                for (piece, tiles) in tiles.iter().enumerate() {
+                    add_product(
+                        simd,
+                        &mut sums,
+                        |tile| tiles[step][tile + piece],
+                        |line| weights[line][step][piece],
+                    );
+                }
+                step += 1;
+            }
+            for (products, sum) in products.iter_mut().zip(sums.as_flattened()) {
                 products[point].store(*sum);
             }
         }
 
-        let (panels, columns) = (self.bias.len(), strip.scales.len() / TILE);
+        let (lines, scales) = (self.bias.len(), &strip.scales[group]);
         for (index, products) in products.iter().enumerate() {
-            let (left, panel) = (index / WIDTH * TILE, first + index % WIDTH);
-            let mut across = [[f32x16::splat(simd, 0.0); TILE]; SPAN];
-            for (across, [a, b, c, d, e]) in across.iter_mut().zip(products.as_chunks().0) {
-                *across = from_points([
+            let (left, line) = (index / WIDTH * TILE, first + index % WIDTH);
+            let bias = self.bias[line].load(simd);
+            let mut down = [[f32x16::splat(simd, 0.0); TILE]; SPAN];
+            for (column, down) in down.iter_mut().enumerate() {
+                let [a, b, c, d, e] =
+                    column_of(bytemuck::cast_ref::<_, [[Line; SPAN]; SPAN]>(products), column);
+                *down = from_points([
                     a.load(simd),
                     b.load(simd),
                     c.load(simd),
@@ -241,12 +275,11 @@ impl Filters {
                     e.load(simd),
                 ]);
             }
-            for column in 0..TILE {
-                for (row, value) in from_points(column_of(&across, column)).into_iter().enumerate()
-                {
-                    let scale = strip.scales[row * columns + group * GROUP + left + column];
-                    let response = value.mul_add(scale, self.bias[panel].load(simd)).abs();
-                    strip.responses[(row * GROUP + left + column) * panels + panel].store(response);
+            for (row, scales) in scales.iter().enumerate() {
+                let run = &mut strip.responses[(row * TILE + left / ROWS) * lines + line];
+                for (column, value) in from_points(column_of(&down, row)).into_iter().enumerate() {
+                    run[left % ROWS + column]
+                        .store(value.mul_add(scales[left + column], bias).abs());
                 }
             }
         }
@@ -263,7 +296,7 @@ fn column_of<T: Copy, const N: usize>(
 
 /// Written as differences of neighbours, which float32 takes exactly on a smooth surface.
 #[inline(always)]
-fn into_points<S: Simd>([a, b, c, d, e]: [f32x16<S>; SPAN]) -> [f32x16<S>; SPAN] {
+fn into_points<S: Simd>([a, b, c, d, e]: [f32x8<S>; SPAN]) -> [f32x8<S>; SPAN] {
     let (near, far) = (d - c, d - b);
     [
         (a - c).mul_add(2.0, far),

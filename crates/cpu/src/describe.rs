@@ -12,8 +12,8 @@ use rayon::prelude::*;
 
 use crate::convolution::{Filters, GROUP, Strip, TILE};
 use crate::parallel::Pool;
-use crate::product::{Panels, ROWS};
-use crate::simd::{Line, SimdLevel, floats, padded_rows};
+use crate::product::{Basis, ROWS};
+use crate::simd::{Line, SimdLevel, floats, halve_each, padded_rows, sum_each};
 
 /// One modality's filters and PCA.
 pub struct Layer {
@@ -21,7 +21,7 @@ pub struct Layer {
     settings: CfkSettings,
     filters: Filters,
     filter_count: usize,
-    basis: Panels,
+    basis: Basis,
     row_sums: Vec<Line>,
     bias: Vec<Line>,
     dimensions: usize,
@@ -48,7 +48,7 @@ impl Layer {
             filters: Filters::new(settings, bank),
             filter_count: basis.ncols(),
             dimensions: basis.nrows(),
-            basis: Panels::new(basis.view()),
+            basis: Basis::new(basis.view()),
             row_sums: padded_rows(row_sums.view().insert_axis(Axis(0))),
             bias: padded_rows(bias.view().insert_axis(Axis(0))),
             strips: Pool::default(),
@@ -92,25 +92,28 @@ impl Layer {
         self.filters.load(planes, top, &mut strip);
         for group in 0..self.filters.groups() {
             let responses = self.filters.respond(simd, wide, group, &mut strip);
-            let width = responses.len() / (TILE * GROUP);
-            for (run, responses) in
-                responses.chunks_exact(ROWS * width).take(means.len() / stride * TILE).enumerate()
-            {
+            let runs = responses.chunks_exact(responses.len() / (TILE * TILE));
+            for (run, responses) in runs.take(means.len() / stride * TILE).enumerate() {
                 let first = run / TILE * stride + group * GROUP + run % TILE * ROWS;
-                let mut rows = [&[][..]; ROWS];
-                for (offset, (row, responses)) in
-                    rows.iter_mut().zip(responses.chunks_exact(width)).enumerate()
-                {
-                    *row = floats(responses);
-                    let [mut sum, mut square] = [f32x16::splat(simd, 0.0); 2];
-                    for line in responses {
-                        sum += line.load(simd);
-                        square = line.load(simd).mul_add(line.load(simd), square);
+                for pair in 0..ROWS / 2 {
+                    let mut moments = [f32x16::splat(simd, 0.0); 4];
+                    for lines in responses {
+                        for (pixel, line) in lines[2 * pair..][..2].iter().enumerate() {
+                            moments[pixel] += line.load(simd);
+                            moments[2 + pixel] =
+                                line.load(simd).mul_add(line.load(simd), moments[2 + pixel]);
+                        }
                     }
-                    means[first + offset] = sum.reduce_sum() * share;
-                    squares[first + offset] = square.reduce_sum() * share;
+                    let moments = (sum_each(halve_each(moments)) * share).to_array();
+                    means[first + 2 * pair..][..2].copy_from_slice(&moments[..2]);
+                    squares[first + 2 * pair..][..2].copy_from_slice(&moments[2..]);
                 }
-                self.basis.multiply(simd, wide, rows, &mut projections[first * self.bias.len()..]);
+                self.basis.project(
+                    simd,
+                    wide,
+                    responses,
+                    &mut projections[first * self.bias.len()..],
+                );
             }
         }
     }
@@ -122,11 +125,17 @@ impl Layer {
 
     /// Writes the descriptor of one pixel of normalised maps.
     #[inline(always)]
-    pub fn read<S: Simd>(&self, simd: S, maps: &Maps, pixel: usize, descriptor: &mut [Line]) {
+    pub fn read<'a, S: Simd>(
+        &self,
+        simd: S,
+        maps: &Maps,
+        pixel: usize,
+        descriptor: impl Iterator<Item = &'a mut Line>,
+    ) {
         let (shift, scale) = (maps.shifts[pixel], maps.scales[pixel]);
         let terms =
             maps.projections[pixel * self.bias.len()..].iter().zip(&self.row_sums).zip(&self.bias);
-        for (line, ((projection, row_sum), bias)) in descriptor.iter_mut().zip(terms) {
+        for (line, ((projection, row_sum), bias)) in descriptor.zip(terms) {
             line.store(
                 row_sum
                     .load(simd)
@@ -153,7 +162,7 @@ impl Describer for Layer {
         let mut descriptors = Vec::with_capacity(side * side * self.dimensions);
         let mut descriptor = self.bias.clone();
         dispatch!(self.level.level, simd => for index in 0..side * side {
-            self.read(simd, &maps, index / side * self.stride() + index % side, &mut descriptor);
+            self.read(simd, &maps, index / side * self.stride() + index % side, descriptor.iter_mut());
             descriptors.extend_from_slice(&floats(&descriptor)[..self.dimensions]);
         });
         Ok(Array2::from_shape_vec((side * side, self.dimensions), descriptors)

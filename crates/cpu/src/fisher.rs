@@ -41,7 +41,7 @@ fn gradient<S: Simd>(
         if let Some(term) = by_weight.get_mut(gaussian) {
             *term = (mass * share - weight) / weight.sqrt();
         }
-        for (line, inverse_sigma) in mixture.inverse_sigma(gaussian).iter().enumerate() {
+        for (line, [_, inverse_sigma]) in mixture.parameters(gaussian).iter().enumerate() {
             let [mut first, mut second] = [f32x16::splat(simd, 0.0); 2];
             for part in parts {
                 let moments = &part.moments[gaussian * mixture.width + line];

@@ -13,9 +13,9 @@ use fearless_simd::dispatch;
 use rayon::prelude::*;
 
 use crate::describe::{Layer, Maps};
-use crate::mixture::{Buffers, Mixture, Source};
+use crate::mixture::{BLOCK, Buffers, Mixture, Shelf, Source};
 use crate::parallel::Pool;
-use crate::simd::{Line, SimdLevel};
+use crate::simd::SimdLevel;
 use crate::{CpuBackend, fisher};
 
 const STAGES: [&str; 4] =
@@ -191,10 +191,9 @@ impl Source for Cell<'_> {
         self.pixels.len()
     }
 
-    fn read(&self, level: SimdLevel, range: Range<usize>, rows: &mut [Line]) {
-        let width = rows.len() / range.len();
-        dispatch!(level.level, simd => for (row, &pixel) in rows.chunks_exact_mut(width).zip(&self.pixels[range]) {
-            self.layer.read(simd, self.maps, pixel as usize, row);
+    fn read(&self, level: SimdLevel, range: Range<usize>, shelves: &mut [Shelf]) {
+        dispatch!(level.level, simd => for (member, &pixel) in (0..BLOCK).zip(&self.pixels[range]) {
+            self.layer.read(simd, self.maps, pixel as usize, shelves.iter_mut().map(|shelf| &mut shelf[member]));
         });
     }
 }

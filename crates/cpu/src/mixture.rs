@@ -7,15 +7,18 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use bytemuck::Zeroable;
 use cfk_core::fold::LogMixture;
 use cfk_core::{Assignment, FisherSettings, Gmm};
 use fearless_simd::prelude::*;
-use fearless_simd::{dispatch, f32x4, f32x16};
+use fearless_simd::{dispatch, f32x8, f32x16, mask32x16};
 
 use crate::CpuBackend;
 use crate::parallel::{self, Loan, Pool};
 use crate::screen::{Bounds, Screen};
-use crate::simd::{LANES, Line, SimdLevel, exp, floats, floats_mut, padded_rows};
+use crate::simd::{
+    LANES, Line, SimdLevel, exp, floats, floats_mut, halve_each, list_bits, padded_rows, sum_each,
+};
 use crate::sums::Sums;
 
 /// Descriptors in a block: the bits of a mask.
@@ -28,12 +31,16 @@ const WORTH_SCREENING: usize = 48;
 /// One value for each descriptor of a block.
 type PerDescriptor = [Line; BLOCK / LANES];
 
+/// The same line of each descriptor of a block; a block has one shelf for each line. The spare
+/// line keeps a descriptor's lines out of the same cache set.
+pub type Shelf = [Line; BLOCK + 1];
+
 /// Descriptors that the kernel can read in any order.
 pub trait Source: Sync {
     fn count(&self) -> usize;
 
-    /// Writes the descriptors in `range` to `rows`, each padded with zeros to whole lines.
-    fn read(&self, level: SimdLevel, range: Range<usize>, rows: &mut [Line]);
+    /// Writes one block of descriptors, padded with zeros to whole lines.
+    fn read(&self, level: SimdLevel, range: Range<usize>, shelves: &mut [Shelf]);
 
     /// Writes the weights of the descriptors from `first`.
     fn weights(&self, _first: usize, weights: &mut [f32]) {
@@ -55,8 +62,8 @@ pub struct Mixture {
     pub log_peaks: Vec<f32>,
     /// How far below the best log term each Gaussian's is negligible.
     pub gaps: Vec<f32>,
-    means: Vec<Line>,
-    inverse_sigmas: Vec<Line>,
+    /// `[M, lines]`: the mean and 1/σ.
+    parameters: Vec<[Line; 2]>,
     assignment: Assignment,
     screen: OnceLock<Screen>,
 }
@@ -64,7 +71,7 @@ pub struct Mixture {
 /// The kernel's buffers, which mixtures can share.
 #[derive(Default)]
 pub struct Buffers {
-    tasks: Pool<(Vec<Line>, Bounds, Block)>,
+    tasks: Pool<(Vec<Shelf>, Bounds, Block)>,
     sums: Pool<Sums>,
 }
 
@@ -77,13 +84,13 @@ struct Block {
     /// For each active Gaussian: log terms, and then posteriors.
     terms: Vec<PerDescriptor>,
     /// The descriptors to evaluate, in fours that share a Gaussian.
-    quads: Vec<[u8; 4]>,
+    quads: Vec<[u16; 4]>,
     owners: Vec<u16>,
 }
 
 impl Mixture {
     pub fn new(backend: CpuBackend, gmm: &Gmm, settings: &FisherSettings) -> Self {
-        let folded = LogMixture::new(gmm);
+        let (folded, means) = (LogMixture::new(gmm), padded_rows(gmm.means().view()));
         let narrow =
             |values: &ndarray::Array1<f64>| values.iter().map(|&value| value as f32).collect();
         Self {
@@ -98,8 +105,11 @@ impl Mixture {
                 }
                 Assignment::Hard => vec![0.0; gmm.gaussians()],
             },
-            means: padded_rows(gmm.means().view()),
-            inverse_sigmas: padded_rows(folded.inverse_sigma.view()),
+            parameters: means
+                .into_iter()
+                .zip(padded_rows(folded.inverse_sigma.view()))
+                .map(Into::into)
+                .collect(),
             assignment: settings.assignment,
             screen: OnceLock::new(),
         }
@@ -110,14 +120,17 @@ impl Mixture {
         self.weights.len()
     }
 
+    /// One Gaussian's mean and 1/σ, line by line.
     #[inline(always)]
-    pub fn mean(&self, gaussian: usize) -> &[Line] {
-        &self.means[gaussian * self.width..][..self.width]
+    pub fn parameters(&self, gaussian: usize) -> &[[Line; 2]] {
+        &self.parameters[gaussian * self.width..][..self.width]
     }
 
+    /// One Gaussian's mean and 1/σ in one dimension.
     #[inline(always)]
-    pub fn inverse_sigma(&self, gaussian: usize) -> &[Line] {
-        &self.inverse_sigmas[gaussian * self.width..][..self.width]
+    pub fn parameter(&self, gaussian: usize, dimension: usize) -> (f32, f32) {
+        let [mean, inverse_sigma] = &self.parameters(gaussian)[dimension / LANES];
+        (mean.0[dimension % LANES], inverse_sigma.0[dimension % LANES])
     }
 
     /// The sums over all of `source`.
@@ -127,26 +140,28 @@ impl Mixture {
         .then(|| self.screen.get_or_init(|| dispatch!(self.level.level, _ => Screen::new(self))));
         let task = |range: Range<usize>| {
             let (mut sums, mut task) = (buffers.sums.lend(), buffers.tasks.lend());
-            let (rows, bounds, block) = &mut *task;
+            let (shelves, bounds, block) = &mut *task;
             sums.reset(self);
-            if range.is_empty() {
-                return sums;
+            let needed = range.len().div_ceil(BLOCK) * self.width;
+            shelves.resize_with(shelves.len().max(needed), Shelf::zeroed);
+            let blocks =
+                range.clone().step_by(BLOCK).map(|first| first..range.end.min(first + BLOCK));
+            for (members, shelves) in blocks.clone().zip(shelves.chunks_mut(self.width)) {
+                source.read(self.level, members, shelves);
             }
-            rows.resize(rows.len().max(range.len() * self.width), Line::default());
-            let rows = &mut rows[..range.len() * self.width];
-            source.read(self.level, range.clone(), rows);
             if let Some(screen) = screen {
-                dispatch!(self.level.level, simd => screen.bound(simd, rows, bounds));
+                dispatch!(self.level.level, simd => screen.bound(simd, shelves, range.len(), bounds));
             }
-            for (first, rows) in (0..).step_by(BLOCK).zip(rows.chunks(BLOCK * self.width)) {
-                let count = rows.len() / self.width;
+            for (members, rows) in blocks.zip(shelves.chunks(self.width)) {
+                let count = members.len();
                 block.reset(self.gaussians(), count);
                 if let Some(screen) = screen {
-                    dispatch!(self.level.level, simd => self.narrow(simd, screen, bounds, first, rows, block));
+                    let members = members.start - range.start..members.end - range.start;
+                    dispatch!(self.level.level, simd => self.narrow(simd, screen, bounds, members, rows, block));
                 }
                 dispatch!(self.level.level, simd => self.evaluate(simd, rows, block));
                 let mut weights = PerDescriptor::default();
-                source.weights(range.start + first, &mut floats_mut(&mut weights)[..count]);
+                source.weights(members.start, &mut floats_mut(&mut weights)[..count]);
                 let (best, totals) =
                     dispatch!(self.level.level, simd => self.share(simd, &weights, block));
                 dispatch!(self.level.level, simd => self.gather(simd, rows, block, &mut sums));
@@ -171,17 +186,14 @@ impl Mixture {
         &self,
         simd: S,
         gaussian: usize,
-        mut rows: [&[Line]; COUNT],
+        shelves: &[Shelf],
+        members: [u16; COUNT],
     ) -> [f32x16<S>; COUNT] {
-        let (mean, inverse_sigma) = (self.mean(gaussian), self.inverse_sigma(gaussian));
-        for row in &mut rows {
-            *row = &row[..self.width];
-        }
         let mut sums = [f32x16::splat(simd, 0.0); COUNT];
-        for line in 0..self.width {
-            for (sum, row) in sums.iter_mut().zip(rows) {
-                let z =
-                    (mean[line].load(simd) - row[line].load(simd)) * inverse_sigma[line].load(simd);
+        for ([mean, inverse_sigma], shelf) in self.parameters(gaussian).iter().zip(shelves) {
+            for (sum, member) in sums.iter_mut().zip(members) {
+                let z = (mean.load(simd) - shelf[usize::from(member) % BLOCK].load(simd))
+                    * inverse_sigma.load(simd);
                 *sum = z.mul_add(z, *sum);
             }
         }
@@ -195,49 +207,54 @@ impl Mixture {
         simd: S,
         screen: &Screen,
         bounds: &Bounds,
-        first: usize,
-        rows: &[Line],
+        members: Range<usize>,
+        shelves: &[Shelf],
         block: &mut Block,
     ) {
-        let count = rows.len() / self.width;
         let (mut likeliest, mut reached) = ([0; BLOCK], [0.0; BLOCK]);
-        for (offset, likeliest) in likeliest[..count].iter_mut().enumerate() {
-            *likeliest = bounds.likeliest(simd, first + offset);
+        for (likeliest, member) in likeliest.iter_mut().zip(members.clone()) {
+            *likeliest = bounds.likeliest(simd, member);
         }
-        for ((reached, gaussian), row) in
-            reached.iter_mut().zip(likeliest).zip(rows.chunks_exact(self.width))
-        {
-            let [distance] = self.distances(simd, gaussian, [row]);
+        let reached = &mut reached[..members.len()];
+        for ((reached, gaussian), member) in reached.iter_mut().zip(likeliest).zip(0..) {
+            let [distance] = self.distances(simd, gaussian, shelves, [member]);
             *reached = self.log_peaks[gaussian] - 0.5 * distance.reduce_sum();
         }
-        screen.candidates(simd, bounds, first, &reached[..count], &mut block.masks);
+        screen.candidates(simd, bounds, members.start, reached, &mut block.masks);
     }
 
     /// Gives each marked pair its exact log term, and the rest of its Gaussian's block −∞.
     #[inline(always)]
-    fn evaluate<S: Simd>(&self, simd: S, rows: &[Line], block: &mut Block) {
-        block.drop_empty();
+    fn evaluate<S: Simd>(&self, simd: S, rows: &[Shelf], block: &mut Block) {
+        block.list_active();
+        let Block { masks, active, terms, quads, owners } = block;
+        let (terms, quads, owners) = (&mut terms[..], &mut quads[..], &mut owners[..]);
         let mut count = 0;
-        for &gaussian in &block.active {
-            let mask = block.masks[usize::from(gaussian)];
-            block.terms[usize::from(gaussian)] = [Line([f32::NEG_INFINITY; LANES]); BLOCK / LANES];
-            block.owners[count..][..BLOCK / 4].fill(gaussian);
-            let slots = block.quads[count..].as_flattened_mut();
-            let members = list_bits(mask, slots).len();
+        for &gaussian in &*active {
+            let mask = masks[usize::from(gaussian)];
+            terms[usize::from(gaussian)] = [Line([f32::NEG_INFINITY; LANES]); BLOCK / LANES];
+            owners[count..][..BLOCK / 4].fill(gaussian);
+            let slots = quads[count..].as_flattened_mut();
+            let members = list_bits(mask, 0, slots);
             // Evaluating a member twice fills the last four harmlessly.
-            slots[members..][..4].fill(mask.trailing_zeros() as u8);
+            slots[members..][..4].fill(mask.trailing_zeros() as u16);
             count += members.div_ceil(4);
         }
-        for (&gaussian, quad) in block.owners.iter().zip(&block.quads[..count]) {
-            let (gaussian, [a, b, c, d]) = (usize::from(gaussian), quad.map(usize::from));
-            let row = |member: usize| &rows[member * self.width..];
-            let distances =
-                sum_each(self.distances(simd, gaussian, [row(a), row(b), row(c), row(d)]));
-            // An overflow must reach the sums, where it is reported, rather than vanish as −∞.
-            let terms = distances.min(f32::MAX).mul_add(-0.5, self.log_peaks[gaussian]);
-            let slots = floats_mut(&mut block.terms[gaussian]);
-            for (member, term) in [a, b, c, d].into_iter().zip(terms.to_array()) {
-                slots[member % BLOCK] = term;
+        // Short separate loops keep the slow ends of the sums from stalling the next products.
+        let mut distances = [[f32x8::splat(simd, 0.0); 4]; 16];
+        for (owners, quads) in owners.chunks(16).zip(quads[..count].chunks(16)) {
+            for ((distances, &gaussian), &quad) in distances.iter_mut().zip(owners).zip(quads) {
+                *distances = halve_each(self.distances(simd, gaussian.into(), rows, quad));
+            }
+            for ((&distances, &gaussian), &quad) in distances.iter().zip(owners).zip(quads) {
+                let gaussian = usize::from(gaussian);
+                // An overflow must reach the sums, where it is reported, rather than vanish as −∞.
+                let values =
+                    sum_each(distances).min(f32::MAX).mul_add(-0.5, self.log_peaks[gaussian]);
+                let slots = floats_mut(&mut terms[gaussian]);
+                for (member, term) in quad.into_iter().zip(values.to_array()) {
+                    slots[usize::from(member) % BLOCK] = term;
+                }
             }
         }
     }
@@ -267,12 +284,12 @@ impl Mixture {
             block.masks[gaussian] = mask & !taken;
             taken |= if self.assignment == Assignment::Hard { mask } else { 0 };
         }
-        block.drop_empty();
+        block.list_active();
 
         let mut totals = [f32x16::splat(simd, 0.0); BLOCK / LANES];
         for gaussian in block.active.iter().copied().map(usize::from) {
             for (index, terms) in block.terms[gaussian].iter_mut().enumerate() {
-                let kept = fearless_simd::mask32x16::from_bitmask(
+                let kept = mask32x16::from_bitmask(
                     simd,
                     block.masks[gaussian] >> (index * LANES) & 0xffff,
                 );
@@ -297,14 +314,15 @@ impl Mixture {
     }
 
     #[inline(always)]
-    fn gather<S: Simd>(&self, simd: S, rows: &[Line], block: &Block, sums: &mut Sums) {
-        let mut slots = [0; BLOCK + 8];
+    fn gather<S: Simd>(&self, simd: S, rows: &[Shelf], block: &Block, sums: &mut Sums) {
+        let mut slots = [0; BLOCK];
         for gaussian in block.active.iter().copied().map(usize::from) {
-            let members = list_bits(block.masks[gaussian], &mut slots);
+            let count = list_bits(block.masks[gaussian], 0, &mut slots);
+            let members = &slots[..count];
             sums.gather(
                 simd,
                 gaussian,
-                self.mean(gaussian),
+                self.parameters(gaussian),
                 rows,
                 members,
                 bytemuck::cast_ref(&block.terms[gaussian]),
@@ -318,60 +336,22 @@ impl Block {
     fn reset(&mut self, gaussians: usize, count: usize) {
         self.masks.clear();
         self.masks.resize(gaussians, u64::MAX >> (BLOCK - count));
-        self.active.clear();
-        self.active.extend(0..gaussians as u16);
         self.terms.resize(gaussians, PerDescriptor::default());
-        self.quads.resize(gaussians * BLOCK / 4 + 2, [0; 4]);
+        self.quads.resize(gaussians * BLOCK / 4 + 1, [0; 4]);
         self.owners.resize(gaussians * BLOCK / 4, 0);
     }
 
-    /// Has no branch to mispredict, unlike `retain`.
+    /// Goes through a bit set, as a branch for each Gaussian would often be mispredicted.
     #[inline(always)]
-    fn drop_empty(&mut self) {
-        let mut kept = 0;
-        for index in 0..self.active.len() {
-            let gaussian = self.active[index];
-            self.active[kept] = gaussian;
-            kept += usize::from(self.masks[usize::from(gaussian)] != 0);
+    fn list_active(&mut self) {
+        self.active.resize(self.masks.len().next_multiple_of(64), 0);
+        let mut count = 0;
+        for (first, masks) in (0..).step_by(64).zip(self.masks.chunks(64)) {
+            let bits = (0..)
+                .zip(masks)
+                .fold(0, |bits, (index, &mask): (u64, _)| bits | u64::from(mask != 0) << index);
+            count += list_bits(bits, first, &mut self.active[count..]);
         }
-        self.active.truncate(kept);
+        self.active.truncate(count);
     }
-}
-
-/// Lists the positions of the set bits, without branching. `slots` has room for 72.
-#[inline(always)]
-fn list_bits(mask: u64, slots: &mut [u8]) -> &[u8] {
-    const POSITIONS: [u64; 256] = {
-        let mut table = [0; 256];
-        let mut byte = 1_usize;
-        while byte < 256 {
-            table[byte] = table[byte & (byte - 1)] << 8 | byte.trailing_zeros() as u64;
-            byte += 1;
-        }
-        table
-    };
-    let slots = &mut slots[..BLOCK + 8];
-    let mut count = 0;
-    for (index, byte) in (0..).zip(mask.to_le_bytes()) {
-        let positions = POSITIONS[usize::from(byte)] + index * 0x0808_0808_0808_0808;
-        slots[count..count + 8].copy_from_slice(&positions.to_le_bytes());
-        count += byte.count_ones() as usize;
-    }
-    &slots[..count]
-}
-
-/// The sums of four vectors' lanes.
-#[inline(always)]
-fn sum_each<S: Simd>([a, b, c, d]: [f32x16<S>; 4]) -> f32x4<S> {
-    #[inline(always)]
-    fn quarter<S: Simd>(vector: f32x16<S>) -> f32x4<S> {
-        let (low, high) = vector.split();
-        let (low, high) = (low + high).split();
-        low + high
-    }
-    #[inline(always)]
-    fn pair<S: Simd>(left: f32x4<S>, right: f32x4<S>) -> f32x4<S> {
-        left.unzip_low(right) + left.unzip_high(right)
-    }
-    pair(pair(quarter(a), quarter(b)), pair(quarter(c), quarter(d)))
 }

@@ -1,4 +1,4 @@
-//! The matrix product at the heart of the convolution and of PCA.
+//! The register tile at the heart of the convolution and of PCA.
 
 use fearless_simd::f32x16;
 use fearless_simd::prelude::*;
@@ -6,96 +6,110 @@ use ndarray::ArrayView2;
 
 use crate::simd::{LANES, Line, runs};
 
-/// Rows of the left operand in one tile: with a panel's two halves, AVX2's twelve spare registers.
+/// Rows of a tile: with a line's two halves, the twelve registers that AVX2 can spare.
 pub const ROWS: usize = 6;
 
-/// A right operand, cut into panels of [`LANES`] columns.
-pub struct Panels {
-    /// `[panel, depth]`.
-    lines: Vec<Line>,
-    depth: usize,
+/// Sums of products: [`ROWS`] rows by `WIDTH` lines.
+pub type Tile<S, const WIDTH: usize> = [[f32x16<S>; WIDTH]; ROWS];
+
+/// Adds the outer product of `left` and `right` to `tile`.
+#[inline(always)]
+pub fn add_product<S: Simd, const WIDTH: usize>(
+    simd: S,
+    tile: &mut Tile<S, WIDTH>,
+    left: impl Fn(usize) -> f32,
+    right: impl Fn(usize) -> Line,
+) {
+    for (row, sums) in tile.iter_mut().enumerate() {
+        for (line, sum) in sums.iter_mut().enumerate() {
+            *sum = right(line).load(simd).mul_add(left(row), *sum);
+        }
+    }
 }
 
-impl Panels {
-    /// Takes the operand's transpose, `[columns, depth]`.
-    pub fn new(transposed: ArrayView2<f64>) -> Self {
-        let (columns, depth) = transposed.dim();
-        let mut lines = vec![Line::default(); columns.div_ceil(LANES) * depth];
-        for ((column, inner), &value) in transposed.indexed_iter() {
-            lines[column / LANES * depth + inner].0[column % LANES] = value as f32;
+/// `WIDTH` consecutive panels from `first`, each `depth` long.
+#[inline(always)]
+pub fn panels<T, const WIDTH: usize>(all: &[T], first: usize, depth: usize) -> [&[T]; WIDTH] {
+    let mut panels = [&all[..0]; WIDTH];
+    for (index, panel) in panels.iter_mut().enumerate() {
+        *panel = &all[(first + index) * depth..][..depth];
+    }
+    panels
+}
+
+/// A projection, cut into squares of [`LANES`] inputs by [`LANES`] outputs.
+pub struct Basis {
+    /// `[output line, input line]`.
+    squares: Vec<[Line; LANES]>,
+    input_lines: usize,
+}
+
+impl Basis {
+    /// Takes `[outputs, inputs]`.
+    pub fn new(matrix: ArrayView2<f64>) -> Self {
+        let input_lines = matrix.ncols().div_ceil(LANES);
+        let mut squares =
+            bytemuck::zeroed_vec::<[Line; LANES]>(matrix.nrows().div_ceil(LANES) * input_lines);
+        for ((output, input), &value) in matrix.indexed_iter() {
+            squares[output / LANES * input_lines + input / LANES][input % LANES].0
+                [output % LANES] = value as f32;
         }
-        Self { lines, depth }
+        Self { squares, input_lines }
     }
 
-    pub fn count(&self) -> usize {
-        self.lines.len() / self.depth
+    pub fn output_lines(&self) -> usize {
+        self.squares.len() / self.input_lines
     }
 
-    /// The products of [`ROWS`] rows with `WIDTH` panels from `first`. `left` yields the rows'
-    /// values, one column at a time.
+    /// Projects `[input line, ROWS]` into `[ROWS, output line]`.
     #[inline(always)]
-    pub fn tile<S: Simd, const WIDTH: usize>(
-        &self,
-        simd: S,
-        first: usize,
-        left: impl Fn(usize) -> [f32; ROWS],
-    ) -> [[f32x16<S>; WIDTH]; ROWS] {
-        let mut panels = [&self.lines[..0]; WIDTH];
-        for (offset, panel) in panels.iter_mut().enumerate() {
-            *panel = &self.lines[(first + offset) * self.depth..][..self.depth];
-        }
-        let mut sums = [[f32x16::splat(simd, 0.0); WIDTH]; ROWS];
-        for inner in 0..self.depth {
-            for (sums, value) in sums.iter_mut().zip(left(inner)) {
-                for (sum, panel) in sums.iter_mut().zip(panels) {
-                    *sum = panel[inner].load(simd).mul_add(value, *sum);
-                }
-            }
-        }
-        sums
-    }
-
-    /// Multiplies [`ROWS`] rows into `[ROWS, count]` lines of `output`.
-    #[inline(always)]
-    pub fn multiply<S: Simd>(
+    pub fn project<S: Simd>(
         &self,
         simd: S,
         wide: bool,
-        rows: [&[f32]; ROWS],
-        output: &mut [Line],
+        inputs: &[[Line; ROWS]],
+        outputs: &mut [Line],
     ) {
         if !wide {
-            for panel in 0..self.count() {
-                self.multiply_run::<S, 1>(simd, panel, rows, output);
+            for line in 0..self.output_lines() {
+                self.project_run::<S, 1>(simd, line, inputs, outputs);
             }
             return;
         }
-        for (first, width) in runs(self.count()) {
+        for (first, width) in runs(self.output_lines()) {
             match width {
-                1 => self.multiply_run::<S, 1>(simd, first, rows, output),
-                2 => self.multiply_run::<S, 2>(simd, first, rows, output),
-                _ => self.multiply_run::<S, 3>(simd, first, rows, output),
+                1 => self.project_run::<S, 1>(simd, first, inputs, outputs),
+                2 => self.project_run::<S, 2>(simd, first, inputs, outputs),
+                _ => self.project_run::<S, 3>(simd, first, inputs, outputs),
             }
         }
     }
 
     #[inline(always)]
-    fn multiply_run<S: Simd, const WIDTH: usize>(
+    fn project_run<S: Simd, const WIDTH: usize>(
         &self,
         simd: S,
         first: usize,
-        mut rows: [&[f32]; ROWS],
-        output: &mut [Line],
+        inputs: &[[Line; ROWS]],
+        outputs: &mut [Line],
     ) {
-        for row in &mut rows {
-            *row = &row[..self.depth];
+        let panels = panels::<_, WIDTH>(&self.squares, first, inputs.len());
+        let mut tile = [[f32x16::splat(simd, 0.0); WIDTH]; ROWS];
+        for (square, inputs) in inputs.iter().enumerate() {
+            for pair in 0..LANES / 2 {
+                for lane in [2 * pair, 2 * pair + 1] {
+                    add_product(
+                        simd,
+                        &mut tile,
+                        |row| inputs[row].0[lane],
+                        |line| panels[line][square][lane],
+                    );
+                }
+            }
         }
-        let [a, b, c, d, e, f] = rows;
-        let sums =
-            self.tile::<S, WIDTH>(simd, first, |at| [a[at], b[at], c[at], d[at], e[at], f[at]]);
-        let count = self.count();
-        for (row, sums) in sums.into_iter().enumerate() {
-            for (line, sum) in output[row * count + first..][..WIDTH].iter_mut().zip(sums) {
+        let width = self.output_lines();
+        for (row, sums) in tile.into_iter().enumerate() {
+            for (line, sum) in outputs[row * width + first..][..WIDTH].iter_mut().zip(sums) {
                 line.store(sum);
             }
         }

@@ -9,29 +9,30 @@ use bytemuck::{Pod, Zeroable};
 use fearless_simd::prelude::*;
 use fearless_simd::{f32x16, i16x32, u8x64, u16x32, u32x16};
 
-use crate::mixture::{BLOCK, Mixture};
+use crate::mixture::{BLOCK, Mixture, Shelf};
 use crate::simd::{LANES, Line, floats, floats_mut};
 
 /// Gaussians in one row of the table.
-const GROUP: usize = 64;
-/// Steps of a bound in one unit of the log term.
-const STEPS: f32 = 8.0;
+const GROUP: usize = 128;
+/// Gaussians in one vector of 16-bit sums.
+const PART: usize = 32;
+const PARTS: usize = GROUP / PART;
+/// The most steps of a bound in one unit of the log term. Rounding loses half a step a dimension.
+const MOST_STEPS: f32 = 8.0;
 /// Dimensions that are summed as bytes, before the sum is widened.
 const RUN: usize = 8;
-/// Runs whose tables are used together; they fit a level-2 cache.
-const SLAB: usize = 10;
 /// Intervals widen with distance from the mixture's mean, as floats do: they are the sign, the
 /// exponent and this many leading bits of 1 + |u|.
 const FRACTION_BITS: u32 = 3;
 const PER_SIGN: usize = 32;
 /// The u of one standard deviation of the mixture.
-const UNITS_PER_SIGMA: f32 = 4.0;
+const UNITS_PER_SIGMA: f32 = 3.0;
 /// With fewer Gaussians the bound costs more than it saves.
 const LEAST_GAUSSIANS: usize = 24;
 const MOST_TABLE_BYTES: usize = 1 << 27;
 
-/// Byte 2i belongs to a group's Gaussian i and byte 2i + 1 to Gaussian 32 + i, so that a mask and
-/// a shift widen them in order.
+/// Of each 64 bytes, byte 2i belongs to Gaussian i and byte 2i + 1 to Gaussian 32 + i, so that
+/// they widen in order.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
 struct Row([u8; GROUP]);
@@ -43,25 +44,25 @@ type Column = [Row; 2 * PER_SIGN + 1];
 /// gap that makes it negligible, lies below [`Screen::top`].
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
-struct Deficits([[i16; GROUP / 2]; 2]);
+struct Deficits([[i16; PART]; PARTS]);
 
 /// The tables for one mixture.
 pub struct Screen {
     centre: Vec<Line>,
     scale: Vec<Line>,
-    /// `[group, run]`.
-    table: Vec<[Column; RUN]>,
-    runs: usize,
+    /// `[group, line]`.
+    table: Vec<[Column; LANES]>,
     /// Each group's deficits at no distance.
     start: Vec<Deficits>,
     top: f32,
+    steps: f32,
 }
 
 /// The bounds of some descriptors.
 #[derive(Default)]
 pub struct Bounds {
-    /// `[descriptor, dimension]`.
-    intervals: Vec<[u8; LANES]>,
+    /// For one line of each descriptor, where each value's row lies in its column, in bytes.
+    offsets: Vec<[u16; LANES]>,
     /// `[group, descriptor]`.
     deficits: Vec<Deficits>,
     count: usize,
@@ -77,82 +78,65 @@ impl Screen {
     #[inline(always)]
     pub fn new(mixture: &Mixture) -> Self {
         let (centre, scale) = centre_and_scale(mixture);
-        let (groups, runs) =
-            (mixture.gaussians().div_ceil(GROUP), mixture.dimensions.div_ceil(RUN));
-        let mut table = bytemuck::zeroed_vec::<[Column; RUN]>(groups * runs);
-        for (group, columns) in table.chunks_mut(runs).enumerate() {
+        let reach = |gaussian: usize| mixture.log_peaks[gaussian] + mixture.gaps[gaussian];
+        let top = (0..mixture.gaussians()).map(reach).fold(f32::MIN, f32::max);
+        // Saturated runs must still rule out the tightest Gaussian for a descriptor of the widest.
+        let span = top - mixture.log_peaks.iter().copied().fold(f32::MAX, f32::min)
+            + mixture.dimensions as f32;
+        let capacity = (mixture.dimensions.div_ceil(RUN) * 255).min(i16::MAX as usize);
+        let steps = (capacity as f32 / span).min(MOST_STEPS);
+        let groups = mixture.gaussians().div_ceil(GROUP);
+        let mut table = bytemuck::zeroed_vec::<[Column; LANES]>(groups * mixture.width);
+        for (group, columns) in table.chunks_mut(mixture.width).enumerate() {
             for (dimension, column) in
                 columns.as_flattened_mut()[..mixture.dimensions].iter_mut().enumerate()
             {
                 let (centre, scale) = (floats(&centre)[dimension], floats(&scale)[dimension]);
                 let (mut means, mut slopes) = ([0.0; GROUP], [0.0; GROUP]);
-                for (byte, (mean, slope)) in means.iter_mut().zip(&mut slopes).enumerate() {
-                    let gaussian = group * GROUP + byte / 2 + byte % 2 * GROUP / 2;
-                    if gaussian < mixture.gaussians() {
-                        *mean = (floats(mixture.mean(gaussian))[dimension] - centre) * scale;
-                        *slope = floats(mixture.inverse_sigma(gaussian))[dimension] / scale;
-                    }
+                for (index, gaussian) in (0..GROUP).zip(group * GROUP..mixture.gaussians()) {
+                    let (mean, inverse_sigma) = mixture.parameter(gaussian, dimension);
+                    let byte =
+                        index / (2 * PART) * (2 * PART) + index % PART * 2 + index / PART % 2;
+                    (means[byte], slopes[byte]) = ((mean - centre) * scale, inverse_sigma / scale);
                 }
-                fill_column(column, &means, &slopes);
+                fill_column(column, &means, &slopes, steps);
             }
         }
 
-        let reach = |gaussian: usize| mixture.log_peaks[gaussian] + mixture.gaps[gaussian];
-        let top = (0..mixture.gaussians()).map(reach).fold(f32::MIN, f32::max);
-        let mut start = vec![Deficits([[i16::MAX; GROUP / 2]; 2]); groups];
+        let mut start = vec![Deficits([[i16::MAX; PART]; PARTS]); groups];
         for (gaussian, deficit) in
             bytemuck::cast_slice_mut(&mut start)[..mixture.gaussians()].iter_mut().enumerate()
         {
-            *deficit = ((top - reach(gaussian)) * STEPS) as i16;
+            *deficit = ((top - reach(gaussian)) * steps) as i16;
         }
-        Self { centre, scale, table, runs, start, top }
+        Self { centre, scale, table, start, top, steps }
     }
 
-    /// Bounds every Gaussian for each of the padded `rows`.
+    /// Bounds every Gaussian for each of `count` descriptors. It goes line by line, so that the
+    /// part of the table in use stays in cache.
     #[inline(always)]
-    pub fn bound<S: Simd>(&self, simd: S, rows: &[Line], bounds: &mut Bounds) {
+    pub fn bound<S: Simd>(&self, simd: S, shelves: &[Shelf], count: usize, bounds: &mut Bounds) {
         let width = self.centre.len();
-        bounds.count = rows.len() / width;
-        bounds.intervals.resize(rows.len(), [0; LANES]);
-        bounds.deficits.resize(self.start.len() * bounds.count, Deficits::zeroed());
-        for (intervals, row) in
-            bounds.intervals.chunks_exact_mut(width).zip(rows.chunks_exact(width))
-        {
-            for ((intervals, line), (centre, scale)) in
-                intervals.iter_mut().zip(row).zip(self.centre.iter().zip(&self.scale))
-            {
-                *intervals = interval_of((line.load(simd) - centre.load(simd)) * scale.load(simd));
-            }
+        bounds.count = count;
+        bounds.offsets.resize(count, Default::default());
+        bounds.deficits.clear();
+        for start in &self.start {
+            bounds.deficits.extend(std::iter::repeat_n(*start, count));
         }
-        let groups = self.table.chunks(self.runs).zip(&self.start);
-        for ((runs, start), deficits) in groups.zip(bounds.deficits.chunks_exact_mut(bounds.count))
-        {
-            for (slab, runs) in runs.chunks(SLAB).enumerate() {
-                for (deficits, intervals) in
-                    deficits.iter_mut().zip(bounds.intervals.chunks_exact(width))
-                {
-                    let [mut low, mut high] = [u16x32::splat(simd, 0); 2];
-                    for (columns, intervals) in runs
-                        .iter()
-                        .zip(&intervals.as_flattened().as_chunks::<RUN>().0[slab * SLAB..])
-                    {
-                        let mut sum = u8x64::splat(simd, 0);
-                        for (column, &interval) in columns.iter().zip(intervals) {
-                            let row = &column[usize::from(interval) % (2 * PER_SIGN)];
-                            sum = sum.saturating_add(u8x64::load_array_ref(simd, &row.0));
-                        }
-                        let pairs: u16x32<S> = sum.bitcast();
-                        low += pairs;
-                        high += pairs >> 8;
-                    }
-                    // The high bytes wrapped into `low` as well, and come out again exactly.
-                    let halves = [low - (high << 8), high];
-                    for (half, sum) in halves.into_iter().enumerate() {
-                        let before = if slab == 0 { &start.0[half] } else { &deficits.0[half] };
-                        let total = i16x32::load_array_ref(simd, before)
-                            .saturating_add(sum.bitcast::<i16x32<S>>());
-                        total.store_array(&mut deficits.0[half]);
-                    }
+        for (line, (centre, scale)) in self.centre.iter().zip(&self.scale).enumerate() {
+            for (offsets, shelves) in bounds.offsets.chunks_mut(BLOCK).zip(shelves.chunks(width)) {
+                for (offsets, values) in offsets.iter_mut().zip(&shelves[line]) {
+                    *offsets =
+                        row_offsets((values.load(simd) - centre.load(simd)) * scale.load(simd));
+                }
+            }
+            for (columns, deficits) in self.table[line..]
+                .iter()
+                .step_by(width)
+                .zip(bounds.deficits.chunks_exact_mut(count))
+            {
+                for (deficits, offsets) in deficits.iter_mut().zip(&bounds.offsets) {
+                    add_rows(simd, columns, offsets, deficits);
                 }
             }
         }
@@ -172,23 +156,23 @@ impl Screen {
         let mut limits = [0; BLOCK];
         for (limit, reached) in limits.iter_mut().zip(reached) {
             // The margin covers the rounding of the exact terms.
-            *limit = ((self.top - reached + 1e-4 * (self.top.abs() + reached.abs())) * STEPS + 1.0)
-                as i16;
+            *limit = ((self.top - reached + 1e-4 * (self.top.abs() + reached.abs())) * self.steps
+                + 1.0) as i16;
         }
         for (deficits, masks) in
             bounds.deficits.chunks_exact(bounds.count).zip(masks.chunks_mut(GROUP))
         {
-            let mut beyond = [[[0; GROUP / 2]; 2]; BLOCK / 16];
+            let mut beyond = [[[0; PART]; PARTS]; BLOCK / 16];
             let quarters = deficits[first..][..reached.len()].chunks(16).zip(limits.chunks(16));
             for (beyond, (deficits, limits)) in beyond.iter_mut().zip(quarters) {
-                let mut bits = [i16x32::splat(simd, 0); 2];
+                let mut bits = [i16x32::splat(simd, 0); PARTS];
                 for (deficits, &limit) in deficits.iter().zip(limits).rev() {
                     for (bits, deficits) in bits.iter_mut().zip(&deficits.0) {
                         *bits = *bits + *bits
                             - i16x32::load_array_ref(simd, deficits).simd_gt(limit).to_vector();
                     }
                 }
-                *beyond = [bits[0].to_array(), bits[1].to_array()];
+                beyond.iter_mut().zip(bits).for_each(|(beyond, bits)| *beyond = bits.to_array());
             }
             for (gaussian, mask) in masks.iter_mut().enumerate().take(GROUP) {
                 let quarter = |index: usize| {
@@ -201,22 +185,56 @@ impl Screen {
 }
 
 impl Bounds {
-    /// The Gaussian with the highest bound for one descriptor. It is padding only if all tie.
+    /// The Gaussian with the highest bound for one descriptor; of several, the first.
     #[inline(always)]
     pub fn likeliest<S: Simd>(&self, simd: S, descriptor: usize) -> usize {
-        let (mut least, mut halves) = (i16x32::splat(simd, i16::MAX), i16x32::splat(simd, 0));
-        let mut index = halves;
+        let mut gaussians = i16x32::from_fn(simd, |lane| lane as i16);
+        let (mut least, mut holders) = (i16x32::splat(simd, i16::MAX), gaussians);
         for deficits in self.deficits[descriptor..].iter().step_by(self.count) {
             for deficits in &deficits.0 {
                 let deficits = i16x32::load_array_ref(simd, deficits);
-                halves = deficits.simd_lt(least).select(index, halves);
+                holders = deficits.simd_lt(least).select(gaussians, holders);
                 least = least.min(deficits);
-                index += 1;
+                gaussians += PART as i16;
             }
         }
-        let lane =
-            least.simd_eq(least.reduce_min()).to_bitmask().trailing_zeros() as usize % (GROUP / 2);
-        halves[lane] as usize * (GROUP / 2) + lane
+        least.simd_eq(least.reduce_min()).select(holders, gaussians).reduce_min() as usize
+    }
+}
+
+/// Adds the rows that one line of a descriptor picks.
+#[inline(always)]
+fn add_rows<S: Simd>(
+    simd: S,
+    columns: &[Column; LANES],
+    offsets: &[u16; LANES],
+    deficits: &mut Deficits,
+) {
+    let zeros = [u8x64::splat(simd, 0); PARTS / 2];
+    let mut runs = [zeros; LANES / RUN];
+    for dimension in (0..LANES).step_by(2) {
+        let row = |dimension: usize| {
+            let offset = usize::from(offsets[dimension]) & ((2 * PER_SIGN - 1) * GROUP);
+            bytemuck::bytes_of(&columns[dimension])[offset..][..GROUP].as_chunks().0
+        };
+        for (sum, (one, other)) in
+            runs[dimension / RUN].iter_mut().zip(row(dimension).iter().zip(row(dimension + 1)))
+        {
+            // Entries are below 128, so a pair needs no saturation, which some cores do slowly.
+            *sum = sum.saturating_add(
+                u8x64::load_array_ref(simd, one) + u8x64::load_array_ref(simd, other),
+            );
+        }
+    }
+    for (index, deficits) in deficits.0.as_chunks_mut::<2>().0.iter_mut().enumerate() {
+        let (one, other): (u16x32<S>, u16x32<S>) =
+            (runs[0][index].bitcast(), runs[1][index].bitcast());
+        let high = (one >> 8) + (other >> 8);
+        for (deficits, sum) in deficits.iter_mut().zip([one + other - (high << 8), high]) {
+            *deficits = i16x32::load_array_ref(simd, deficits)
+                .saturating_add(sum.bitcast::<i16x32<S>>())
+                .to_array();
+        }
     }
 }
 
@@ -224,9 +242,8 @@ impl Bounds {
 fn centre_and_scale(mixture: &Mixture) -> (Vec<Line>, Vec<Line>) {
     let mut moments = vec![[0.0_f64; 3]; mixture.dimensions];
     for (gaussian, &weight) in mixture.weights.iter().enumerate() {
-        let parameters =
-            floats(mixture.mean(gaussian)).iter().zip(floats(mixture.inverse_sigma(gaussian)));
-        for ([sum, square, within], (&mean, &inverse_sigma)) in moments.iter_mut().zip(parameters) {
+        for (dimension, [sum, square, within]) in moments.iter_mut().enumerate() {
+            let (mean, inverse_sigma) = mixture.parameter(gaussian, dimension);
             *sum += f64::from(weight) * f64::from(mean);
             *square += f64::from(weight) * f64::from(mean).powi(2);
             *within += f64::from(weight) / f64::from(inverse_sigma).powi(2);
@@ -244,19 +261,18 @@ fn centre_and_scale(mixture: &Mixture) -> (Vec<Line>, Vec<Line>) {
 }
 
 #[inline(always)]
-fn interval_of<S: Simd>(u: f32x16<S>) -> [u8; LANES] {
+fn row_offsets<S: Simd>(u: f32x16<S>) -> [u16; LANES] {
     let magnitude =
         ((u.abs() + 1.0).bitcast::<u32x16<S>>() - 1.0_f32.to_bits()) >> (23 - FRACTION_BITS);
     let negative = u.bitcast::<u32x16<S>>() >> 31;
-    let wide = magnitude.min(PER_SIGN as u32 - 1) | negative << PER_SIGN.ilog2();
-    let mut narrow = [0; LANES];
-    narrow.iter_mut().zip(wide.to_array()).for_each(|(narrow, wide)| *narrow = wide as u8);
-    narrow
+    let interval = magnitude.min(PER_SIGN as u32 - 1) | negative << PER_SIGN.ilog2();
+    let (low, high) = (interval << GROUP.ilog2()).split();
+    low.narrow(high).to_array()
 }
 
 /// `means` are in units of u, and `slopes` turn those into z.
 #[inline(always)]
-fn fill_column(column: &mut Column, means: &[f32; GROUP], slopes: &[f32; GROUP]) {
+fn fill_column(column: &mut Column, means: &[f32; GROUP], slopes: &[f32; GROUP], steps: f32) {
     // Far more than the rounding of u, of the means and of the products below.
     const SLACK: f32 = 1e-4;
     let edge = |step: usize| {
@@ -272,8 +288,8 @@ fn fill_column(column: &mut Column, means: &[f32; GROUP], slopes: &[f32; GROUP])
         for ((byte, mean), slope) in row.0.iter_mut().zip(means).zip(slopes) {
             let z = (low - mean).max(mean - high).max(0.0) * slope;
             // Adding 2²³ leaves the whole part in the low bits, which vectorises where a cast does not.
-            let steps = (z * z * (0.5 * STEPS * (1.0 - SLACK))).min(255.0).floor();
-            *byte = (steps + 8_388_608.0).to_bits() as u8;
+            let least = (z * z * (0.5 * steps * (1.0 - SLACK))).min(127.0).floor();
+            *byte = (least + 8_388_608.0).to_bits() as u8;
         }
     }
 }

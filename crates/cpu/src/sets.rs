@@ -5,11 +5,12 @@ use std::ops::Range;
 use cfk_core::{DescriptorSet, FisherModel, FisherSettings, Result, SetEncoder};
 use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
+use ndarray::Axis;
 use rayon::prelude::*;
 
-use crate::mixture::{Buffers, Mixture, Source};
-use crate::product::{Panels, ROWS};
-use crate::simd::{Line, SimdLevel, floats_mut};
+use crate::mixture::{BLOCK, Buffers, Mixture, Shelf, Source};
+use crate::product::{Basis, ROWS};
+use crate::simd::{LANES, Line, SimdLevel, padded_rows};
 use crate::{CpuBackend, fisher};
 
 pub struct Sets {
@@ -24,8 +25,8 @@ pub struct Sets {
 impl Sets {
     pub fn new(backend: CpuBackend, model: &FisherModel) -> Self {
         let projection = model.pca.as_ref().map(|pca| Projection {
-            mean: pca.mean.to_vec(),
-            basis: Panels::new(pca.basis.mapv(f64::from).view()),
+            mean: padded_rows(pca.mean.view().insert_axis(Axis(0))),
+            basis: Basis::new(pca.basis.mapv(f64::from).view()),
         });
         Self {
             settings: model.settings.clone(),
@@ -65,15 +66,14 @@ impl Source for Rows<'_, '_> {
         self.set.count()
     }
 
-    fn read(&self, level: SimdLevel, range: Range<usize>, rows: &mut [Line]) {
-        let (dimensions, width) = (self.set.dimensions(), rows.len() / range.len());
+    fn read(&self, level: SimdLevel, range: Range<usize>, shelves: &mut [Shelf]) {
+        let dimensions = self.set.dimensions();
         let values = &self.set.values()[range.start * dimensions..range.end * dimensions];
-        if let Some(projection) = self.projection {
-            return dispatch!(level.level, simd => projection.apply(simd, level.wide, values, rows));
-        }
-        for (row, values) in rows.chunks_exact_mut(width).zip(values.chunks_exact(dimensions)) {
-            row[width - 1] = Line::default();
-            floats_mut(row)[..dimensions].copy_from_slice(values);
+        match self.projection {
+            Some(projection) => {
+                dispatch!(level.level, simd => projection.apply(simd, level.wide, values, dimensions, shelves))
+            }
+            None => dispatch!(level.level, _ => shelve(values, dimensions, shelves)),
         }
     }
 
@@ -93,33 +93,46 @@ impl Source for Rows<'_, '_> {
 
 /// PCA that subtracts the mean first, since descriptors may lie far from the origin.
 pub struct Projection {
-    mean: Vec<f32>,
-    basis: Panels,
+    mean: Vec<Line>,
+    basis: Basis,
 }
 
 impl Projection {
     #[inline(always)]
-    fn apply<S: Simd>(&self, simd: S, wide: bool, values: &[f32], rows: &mut [Line]) {
-        let (dimensions, width) = (self.mean.len(), self.basis.count());
-        let (mut centred, mut projected) =
-            (vec![0.0; ROWS * dimensions], vec![Line::default(); ROWS * width]);
-        for (values, rows) in values.chunks(ROWS * dimensions).zip(rows.chunks_mut(ROWS * width)) {
-            for (centred, values) in
-                centred.chunks_exact_mut(dimensions).zip(values.chunks_exact(dimensions))
-            {
-                centred
-                    .iter_mut()
-                    .zip(values)
-                    .zip(&self.mean)
-                    .for_each(|((centred, value), mean)| *centred = value - mean);
+    fn apply<S: Simd>(
+        &self,
+        simd: S,
+        wide: bool,
+        values: &[f32],
+        dimensions: usize,
+        shelves: &mut [Shelf],
+    ) {
+        let mut centred = vec![[Line::default(); ROWS]; self.mean.len()];
+        let mut projected = vec![Line::default(); ROWS * shelves.len()];
+        for (first, values) in (0..).step_by(ROWS).zip(values.chunks(ROWS * dimensions)) {
+            shelve(values, dimensions, &mut centred);
+            for (lines, mean) in centred.iter_mut().zip(&self.mean) {
+                for line in &mut lines[..values.len() / dimensions] {
+                    line.store(line.load(simd) - mean.load(simd));
+                }
             }
-            self.basis.multiply(
-                simd,
-                wide,
-                std::array::from_fn(|row| &centred[row * dimensions..]),
-                &mut projected,
-            );
-            rows.copy_from_slice(&projected[..rows.len()]);
+            self.basis.project(simd, wide, &centred, &mut projected);
+            for (member, lines) in (first..BLOCK).zip(projected.chunks(shelves.len())) {
+                shelves.iter_mut().zip(lines).for_each(|(shelf, line)| shelf[member] = *line);
+            }
+        }
+    }
+}
+
+/// Deals each row's lines out to the shelves, padded with zeros.
+#[inline(always)]
+fn shelve<const LENGTH: usize>(values: &[f32], dimensions: usize, shelves: &mut [[Line; LENGTH]]) {
+    for (member, row) in (0..LENGTH).zip(values.chunks_exact(dimensions)) {
+        let (lines, rest) = row.as_chunks::<LANES>();
+        shelves.iter_mut().zip(lines).for_each(|(shelf, line)| shelf[member] = Line(*line));
+        if let Some(shelf) = shelves.get_mut(lines.len()) {
+            shelf[member] = Line::default();
+            shelf[member].0[..rest.len()].copy_from_slice(rest);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, f32x16, i32x16};
+use fearless_simd::{Level, f32x4, f32x8, f32x16, f64x2, i32x16};
 use ndarray::ArrayView2;
 
 /// A set of vector instructions that this processor has.
@@ -123,4 +123,51 @@ pub fn exp<S: Simd>(x: f32x16<S>) -> f32x16<S> {
         series = series.mul_add(rest, coefficient);
     }
     (series.bitcast::<i32x16<S>>() + (shifted.bitcast::<i32x16<S>>() << 23)).bitcast()
+}
+
+/// The sums of four vectors' halves.
+#[inline(always)]
+pub fn halve_each<S: Simd>(vectors: [f32x16<S>; 4]) -> [f32x8<S>; 4] {
+    let mut halves = [vectors[0].split().0; 4];
+    for (half, vector) in halves.iter_mut().zip(vectors) {
+        *half = vector.split().0 + vector.split().1;
+    }
+    halves
+}
+
+/// The sums of four vectors' lanes.
+#[inline(always)]
+pub fn sum_each<S: Simd>([a, b, c, d]: [f32x8<S>; 4]) -> f32x4<S> {
+    // Zips, since unzips compile to horizontal additions, which are slow.
+    #[inline(always)]
+    fn pair<S: Simd>(left: f32x8<S>, right: f32x8<S>) -> f64x2<S> {
+        let (left, right) = (left.split().0 + left.split().1, right.split().0 + right.split().1);
+        (left.zip_low(right) + left.zip_high(right)).bitcast()
+    }
+    let (front, back) = (pair(a, b), pair(c, d));
+    front.zip_low(back).bitcast::<f32x4<S>>() + front.zip_high(back).bitcast::<f32x4<S>>()
+}
+
+/// Lists the set bits' positions, counted from `first`, without branching, and returns their
+/// number. Any of the first 64 `slots` may be overwritten.
+#[inline(always)]
+pub fn list_bits(mask: u64, first: u16, slots: &mut [u16]) -> usize {
+    const POSITIONS: [[u16; 8]; 256] = {
+        let mut table = [[0; 8]; 256];
+        let mut byte = 1_usize;
+        while byte < 256 {
+            let [a, b, c, d, e, f, g, _] = table[byte & (byte - 1)];
+            table[byte] = [byte.trailing_zeros() as u16, a, b, c, d, e, f, g];
+            byte += 1;
+        }
+        table
+    };
+    let slots = &mut slots[..64];
+    let mut count = 0;
+    for (index, byte) in (0..).zip(mask.to_le_bytes()) {
+        let positions = POSITIONS[usize::from(byte)].map(|position| position + first + 8 * index);
+        slots[count..count + 8].copy_from_slice(&positions);
+        count += byte.count_ones() as usize;
+    }
+    count
 }

@@ -4,7 +4,7 @@ use cfk_core::{Result, Statistics, ensure};
 use fearless_simd::f32x16;
 use fearless_simd::prelude::*;
 
-use crate::mixture::{BLOCK, Mixture};
+use crate::mixture::{BLOCK, Mixture, Shelf};
 use crate::simd::{LANES, Line, floats, floats_mut, runs};
 
 /// Why finite input can give no finite result.
@@ -42,15 +42,15 @@ impl Sums {
         add(floats_mut(self.moments.as_flattened_mut()), floats(other.moments.as_flattened()));
     }
 
-    /// Adds the `members` of a block of `rows` to one Gaussian. Other rows' posteriors are zero.
+    /// Adds the `members` of a block to one Gaussian. The others' posteriors are zero.
     #[inline(always)]
     pub fn gather<S: Simd>(
         &mut self,
         simd: S,
         gaussian: usize,
-        mean: &[Line],
-        rows: &[Line],
-        members: &[u8],
+        parameters: &[[Line; 2]],
+        shelves: &[Shelf],
+        members: &[u16],
         posteriors: &[f32; BLOCK],
     ) {
         let mut mass = f32x16::splat(simd, 0.0);
@@ -58,12 +58,18 @@ impl Sums {
             mass += f32x16::load_array_ref(simd, posteriors);
         }
         self.mass[gaussian] += mass.reduce_sum();
-        let moments = &mut self.moments[gaussian * mean.len()..][..mean.len()];
-        for (start, length) in runs(mean.len()) {
+        let moments = &mut self.moments[gaussian * parameters.len()..][..parameters.len()];
+        for (start, length) in runs(parameters.len()) {
             match length {
-                1 => gather_run::<S, 1>(simd, start, mean, rows, members, posteriors, moments),
-                2 => gather_run::<S, 2>(simd, start, mean, rows, members, posteriors, moments),
-                _ => gather_run::<S, 3>(simd, start, mean, rows, members, posteriors, moments),
+                1 => gather_run::<S, 1>(
+                    simd, start, parameters, shelves, members, posteriors, moments,
+                ),
+                2 => gather_run::<S, 2>(
+                    simd, start, parameters, shelves, members, posteriors, moments,
+                ),
+                _ => gather_run::<S, 3>(
+                    simd, start, parameters, shelves, members, posteriors, moments,
+                ),
             }
         }
     }
@@ -74,9 +80,8 @@ impl Sums {
         (statistics.count, statistics.log_likelihood) = (self.count, self.log_likelihood);
         for (gaussian, moments) in self.moments.chunks(mixture.width).enumerate() {
             statistics.mass[gaussian] = self.mass[gaussian].into();
-            for (dimension, &scale) in
-                floats(mixture.inverse_sigma(gaussian))[..mixture.dimensions].iter().enumerate()
-            {
+            for dimension in 0..mixture.dimensions {
+                let (_, scale) = mixture.parameter(gaussian, dimension);
                 let [first, second] = moments[dimension / LANES]
                     .each_ref()
                     .map(|line| f64::from(line.0[dimension % LANES]));
@@ -93,18 +98,17 @@ impl Sums {
 fn gather_run<S: Simd, const LENGTH: usize>(
     simd: S,
     start: usize,
-    mean: &[Line],
-    rows: &[Line],
-    members: &[u8],
+    parameters: &[[Line; 2]],
+    shelves: &[Shelf],
+    members: &[u16],
     posteriors: &[f32; BLOCK],
     moments: &mut [[Line; 2]],
 ) {
-    let (width, mean, rows) = (mean.len(), &mean[start..][..LENGTH], &rows[start..]);
+    let (parameters, shelves) = (&parameters[start..][..LENGTH], &shelves[start..][..LENGTH]);
     let mut sums = [[f32x16::splat(simd, 0.0); 2]; LENGTH];
     for member in members.iter().copied().map(usize::from) {
-        let row = &rows[member * width..][..LENGTH];
-        for (([first, second], line), mean) in sums.iter_mut().zip(row).zip(mean) {
-            let offset = line.load(simd) - mean.load(simd);
+        for (([first, second], shelf), [mean, _]) in sums.iter_mut().zip(shelves).zip(parameters) {
+            let offset = shelf[member % BLOCK].load(simd) - mean.load(simd);
             let weighted = offset * posteriors[member % BLOCK];
             *first += weighted;
             *second = weighted.mul_add(offset, *second);
