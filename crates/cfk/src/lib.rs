@@ -74,4 +74,6 @@ pub use ndarray;
 pub use objects::{Object, Objects};
 pub use pixels::{Channels, FrameExt, Raw};
 pub use source::{InMemory, Source};
+#[doc(hidden)]
+pub use store::FeatureStore;
 pub use train::{CfkTraining, FisherTraining, Method, MixtureFit, Trained, Training};

@@ -27,7 +27,7 @@ pub struct TrainingArgs {
     /// The most steps of EM
     #[arg(long, value_name = "N", default_value_t = Training::default().em_steps)]
     em_steps: usize,
-    /// The SVM's C [default: 1.25 for cfk, 10 for fisher, 0.5 for 3dmfv]
+    /// The SVM's C [default: 1.25 for cfk, 10 for fisher, 1.25 for 3dmfv]
     #[arg(long, value_name = "C")]
     cost: Option<f32>,
     /// Dual coordinate ascent, or the paper's primal stochastic gradient descent

@@ -4,10 +4,7 @@ use cfk_core::ensure;
 use serde::{Serialize, Serializer};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{
-    CfkSettings, Features, FisherSettings, GridSettings, Kind, Modality, Model, Result, Solver,
-    limits,
-};
+use crate::{CfkSettings, Features, FisherSettings, Kind, Modality, Model, Result, Solver, limits};
 
 /// All that decides which model a data set gives. The default is the paper's.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -18,7 +15,7 @@ pub struct Training {
     pub seed: u64,
     /// The most steps of EM.
     pub em_steps: usize,
-    /// The SVM's C. By default it is 10 over a normalised vector's squared length.
+    /// The SVM's C: by default 1.25 for 3DmFV, else 10 over a normalised vector's squared length.
     pub cost: Option<f32>,
     /// How the SVM is solved.
     pub solver: Solver,
@@ -55,12 +52,12 @@ impl Training {
     }
 
     pub(crate) fn cost_for(&self, features: &Features) -> f32 {
-        let unit_vectors = match features {
-            Features::Cfk(model) => model.settings.bins().len(),
-            Features::Fisher(_) => 1,
-            Features::Grid(_) => GridSettings::CHANNELS,
-        };
-        self.cost.unwrap_or(10.0 / unit_vectors as f32)
+        self.cost.unwrap_or(match features {
+            Features::Cfk(model) => 10.0 / model.settings.bins().len() as f32,
+            Features::Fisher(_) => 10.0,
+            // The best in cross-validation within ModelNet40's training shapes.
+            Features::Grid(_) => 1.25,
+        })
     }
 }
 
