@@ -9,6 +9,7 @@ mod hardware;
 mod peer;
 mod run;
 mod shell;
+mod svm;
 mod table;
 mod test;
 mod vulkan;
@@ -22,6 +23,7 @@ enum Task {
     Test(test::Test),
     Check(check::Check),
     Bench(bench::Bench),
+    Svm(svm::Svm),
     Hardware(hardware::Hardware),
     Run(run::Run),
     /// Install the product in each of the ways that users do, and try each installation.
@@ -33,6 +35,7 @@ fn main() -> anyhow::Result<()> {
         Task::Test(task) => task.run(),
         Task::Check(task) => task.run(),
         Task::Bench(task) => task.run(),
+        Task::Svm(task) => task.run(),
         Task::Hardware(task) => task.run(),
         Task::Run(task) => task.run(),
         Task::Dist => dist::run(),

@@ -13,8 +13,9 @@ use tempfile::TempDir;
 
 use crate::shell::{self, ENVIRONMENT_PYTHON, Finish, command};
 
-const SCRIPTS: [(&str, &str); 4] = [
+const SCRIPTS: [(&str, &str); 5] = [
     ("fisher.py", include_str!("../../benches/peers/fisher.py")),
+    ("linear_svm.py", include_str!("../../benches/peers/linear_svm.py")),
     ("timing.py", include_str!("../../benches/peers/timing.py")),
     ("torch_3dmfv.py", include_str!("../../benches/peers/torch_3dmfv.py")),
     ("torch_cfk.py", include_str!("../../benches/peers/torch_cfk.py")),
@@ -40,6 +41,11 @@ impl Peer {
     /// fast on every maker's processors.
     pub fn scikit() -> Result<Self> {
         Self::new(|| pip("scikit", &["safetensors", "scikit-image~=0.26", "scikit-learn~=1.7"]))
+    }
+
+    /// For liblinear, by its authors' own binding.
+    pub fn liblinear() -> Result<Self> {
+        Self::new(|| pip("liblinear", &["liblinear-official~=2.50"]))
     }
 
     /// For PyTorch, whose build on conda-forge is a tenth the size of PyPI's.
