@@ -29,6 +29,8 @@ pub struct EmStep {
 pub(crate) struct Update {
     /// Keeps a Gaussian from collapsing onto repeated points.
     pub least_variance: f64,
+    /// Is added to every variance.
+    pub added_variance: f64,
     /// A Gaussian with a smaller share of the data is starved.
     pub least_share: f64,
 }
@@ -37,7 +39,7 @@ impl Update {
     /// Restarts only a Gaussian that holds next to none of the `count` descriptors, so that each
     /// of a few distinct points may keep one.
     pub fn restarting_empty(least_variance: f64, count: usize) -> Self {
-        Self { least_variance, least_share: 0.01 / count as f64 }
+        Self { least_variance, added_variance: 0.0, least_share: 0.01 / count as f64 }
     }
 
     /// The likeliest mixture for `statistics` that were gathered under `gmm`.
@@ -63,7 +65,9 @@ impl Update {
         let gmm = Gmm::new(
             mixture.shares.mapv(|share| share as f32),
             mixture.means.mapv(|mean| mean as f32),
-            mixture.variances.mapv(|variance| variance.max(self.least_variance) as f32),
+            mixture
+                .variances
+                .mapv(|variance| (variance.max(self.least_variance) + self.added_variance) as f32),
         )?;
         Ok((gmm, EmStep { log_likelihood, restarted: starved.len() }))
     }

@@ -18,6 +18,6 @@ pub use compact::{CompactRows, Group, MemoryRows};
 pub use descriptors::Descriptors;
 pub use em::{EmStep, em_step};
 pub use filters::learn_filters;
-pub use mixture::{GmmFit, GmmOptions, fit_gmm};
+pub use mixture::{GmmFit, GmmOptions, fit_gmm, refine_gmm};
 pub use pca::{Projected, fit_pca, project};
 pub use svm::{Example, Solver, Svm, SvmOptions, score_rows, svm_memory, train_svm};

@@ -1,6 +1,8 @@
 //! Fitting a diagonal mixture: k-means and EM on growing samples, then EM on all the data.
 
-use cfk_core::{Assignment, Backend, Gmm, Progress, Result, Statistics, ensure, limits};
+use cfk_core::{
+    Assignment, Backend, DescriptorSet, Gmm, Progress, Result, Statistics, ensure, limits,
+};
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
 
@@ -45,8 +47,7 @@ pub fn fit_gmm(
         "{gaussians} Gaussians cannot be fitted to {distinct} distinct descriptors"
     );
 
-    let least_variance = least_variance(&sample, options.variance_floor);
-    let update = Update::restarting_empty(least_variance, count);
+    let update = options.update(&sample, count);
     let prefixes = sample::growing_prefixes(&set, gaussians);
     let warm_ups = &prefixes[..prefixes.len() - usize::from(!streaming)];
     let report = |step| progress.report("mixture", step, options.max_steps);
@@ -78,7 +79,26 @@ pub fn fit_gmm(
     })
 }
 
-/// Settings of [`fit_gmm`].
+/// Runs EM on `set`, starting from `gmm`.
+pub fn refine_gmm(
+    backend: &dyn Backend,
+    gmm: Gmm,
+    set: &DescriptorSet,
+    options: &GmmOptions,
+    progress: Progress,
+) -> Result<GmmFit> {
+    options.validate()?;
+    set.expect_dimensions(gmm.dimensions())?;
+    let mut random = Pcg64::seed_from_u64(options.seed);
+    let (sample, count) = sample::draw(set, options.sample_bytes, 1, &mut random)?;
+    let update = options.update(&sample, count);
+    iterate(gmm, update, options.max_steps, options.tolerance, |gmm, step| {
+        progress.report("mixture", step, options.max_steps)?;
+        backend.statistics(gmm, Assignment::Soft, set)
+    })
+}
+
+/// Settings of [`fit_gmm`] and [`refine_gmm`].
 #[derive(Clone, Debug, PartialEq)]
 pub struct GmmOptions {
     /// M.
@@ -90,6 +110,8 @@ pub struct GmmOptions {
     pub tolerance: f64,
     /// The least variance, as a part of the data's largest.
     pub variance_floor: f64,
+    /// Is added to every variance, like scikit-learn's `reg_covar`.
+    pub added_variance: f64,
     /// The size of the sample that is kept in memory.
     pub sample_bytes: usize,
     /// Decides the sample and the first centres.
@@ -104,9 +126,16 @@ impl GmmOptions {
             max_steps: 100,
             tolerance: 2.5e-4,
             variance_floor: 1e-4,
+            added_variance: 0.0,
             sample_bytes: 128 << 20,
             seed,
         }
+    }
+
+    /// The M-step for `count` descriptors, of which `sample` is a part.
+    fn update(&self, sample: &Batch, count: usize) -> Update {
+        let update = Update::restarting_empty(least_variance(sample, self.variance_floor), count);
+        Update { added_variance: self.added_variance, ..update }
     }
 
     fn validate(&self) -> Result<()> {
@@ -123,7 +152,7 @@ impl GmmOptions {
             Setting,
             "the variance floor is {variance_floor}; it must be above 0 and at most 1"
         );
-        Ok(())
+        cfk_core::within("the added variance", self.added_variance, 0.0..=f64::MAX)
     }
 }
 
