@@ -1,0 +1,122 @@
+"""An encoder and a classifier for each method. The parameters are the command line's options."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from os import PathLike
+from typing import Any, Literal, Self
+
+from numpy.typing import ArrayLike
+from sklearn.mixture import GaussianMixture
+from sklearn.utils.validation import check_is_fitted
+
+from . import _native
+from ._base import Classifier, Device, Encoder, Precision
+from ._frames import Frame
+
+Descriptors = ArrayLike | tuple[ArrayLike, ArrayLike]
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class CfkEncoder(Encoder[Frame]):
+    """Convolutional Fisher kernels of `Frame`s. The defaults are the paper's.
+
+    Each of `modalities` (by default, all that the frames offer) is resized to `image_size` and
+    convolved with `filters` filters of side `patch_size`, learned from `patches` patches. PCA keeps
+    `dimensions` (by default 80, or all if fewer), and a mixture of `gaussians` encodes them in each
+    bin of the `pyramid`. `intrinsics` has the depth camera's fx, fy, cx and cy; by default, a Kinect's.
+    """
+
+    _method = "cfk"
+
+    modalities: Sequence[Literal["rgb", "gray", "depth", "normals"]] | None = None
+    image_size: int = 148
+    patch_size: int = 9
+    filters: int = 128
+    dimensions: int | None = None
+    gaussians: int = 256
+    pyramid: bool = True
+    alpha: float = 0.5
+    intrinsics: Mapping[str, float] | None = None
+    patches: int = 400_000
+    descriptors_per_gaussian: int = 1000
+    em_steps: int = 100
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class CfkClassifier(Classifier[Frame], CfkEncoder):
+    """A `CfkEncoder` with an SVM for each modality; `gamma` is colour's weight against shape's."""
+
+    gamma: float = 0.5
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class FisherEncoder(Encoder[Descriptors]):
+    """Fisher vectors of `[N, D]` arrays, or of pairs of such an array and its `[N]` weights.
+
+    PCA keeps `dimensions`, if given, and the mixture has `gaussians`. The blocks follow the layout
+    and signs of `convention`, are raised to the power `alpha`, and get unit length if `l2`. With
+    `clouds`, the inputs are `[N, 3]` points, which are first centred and scaled.
+    """
+
+    _method = "fisher"
+
+    gaussians: int = 256
+    dimensions: int | None = None
+    convention: Literal["vlfeat", "skimage"] = "vlfeat"
+    weight_block: bool | None = None
+    mean_block: bool = True
+    variance_block: bool = True
+    alpha: float = 0.5
+    l2: bool = True
+    assignment: Literal["soft", "hard"] = "soft"
+    clouds: bool = False
+    em_steps: int = 100
+
+    @staticmethod
+    def from_gmm(gmm: GaussianMixture, **parameters: Any) -> "FisherEncoder":  # noqa: ANN401
+        """A fitted encoder that uses a fitted mixture with diagonal covariances."""
+        check_is_fitted(gmm)
+        if gmm.covariance_type != "diag":
+            raise ValueError(f'The covariance type must be "diag", not "{gmm.covariance_type}".')
+        encoder = FisherEncoder(gaussians=len(gmm.weights_), dimensions=None, **parameters)
+        return encoder._adopt(_native.Model.untrained(gmm, encoder._parameters()))
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class FisherClassifier(Classifier[Descriptors], FisherEncoder):
+    """A `FisherEncoder` with an SVM."""
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class ThreeDmFVEncoder(Encoder[ArrayLike]):
+    """3DmFV of `[N, 3]` clouds, under `grid` Gaussians along each axis."""
+
+    _method = "3dmfv"
+
+    grid: int = 8
+
+    def fit(self, X: Iterable[ArrayLike], y: ArrayLike | None = None) -> Self:
+        """Checks the parameters. There is nothing to learn, so `X` may be empty."""
+        return self._adopt(_native.Model.untrained(None, self._parameters()))
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class ThreeDmFVClassifier(Classifier[ArrayLike], ThreeDmFVEncoder):
+    """A `ThreeDmFVEncoder` with an SVM."""
+
+
+_ESTIMATORS: dict[str, tuple[type[Encoder[Any]], type[Classifier[Any]]]] = {
+    "cfk": (CfkEncoder, CfkClassifier),
+    "fisher": (FisherEncoder, FisherClassifier),
+    "3dmfv": (ThreeDmFVEncoder, ThreeDmFVClassifier),
+}
+
+
+def load(path: str | PathLike[str], *, device: Device = "auto", precision: Precision = "fast") -> Any:  # noqa: ANN401
+    """The fitted estimator in a model file: a classifier if it has one, and otherwise an encoder."""
+    model = _native.Model.load(path)
+    stored = json.loads(model.parameters)
+    estimator = _ESTIMATORS[stored["method"]][bool(model.labels)]
+    parameters = {field.name: stored[field.name] for field in fields(estimator) if field.name in stored}
+    return estimator(**parameters, device=device, precision=precision)._adopt(model)

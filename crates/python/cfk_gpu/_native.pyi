@@ -1,0 +1,43 @@
+from collections.abc import Iterable
+from os import PathLike
+from typing import Any, TypedDict, final
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.mixture import GaussianMixture
+
+class _Fit(TypedDict):
+    weights: NDArray[np.float32]
+    means: NDArray[np.float64]
+    variances: NDArray[np.float32]
+    log_likelihoods: list[float]
+    converged: bool
+
+@final
+class Model:
+    def __new__(cls, bytes: bytes) -> Model: ...
+    @staticmethod
+    def load(path: str | PathLike[str]) -> Model: ...
+    def save(self, path: str | PathLike[str]) -> None: ...
+    @staticmethod
+    def train(inputs: Iterable[Any], labels: list[str] | None, parameters: str, target: tuple[str, str]) -> Model: ...
+    @staticmethod
+    def untrained(mixture: GaussianMixture | None, parameters: str) -> Model: ...
+    @property
+    def parameters(self) -> str: ...
+    @property
+    def labels(self) -> list[str]: ...
+    @property
+    def row_len(self) -> int: ...
+    def encode(self, inputs: Iterable[Any], target: tuple[str, str]) -> NDArray[np.float32]: ...
+    def score(self, inputs: Iterable[Any], target: tuple[str, str]) -> NDArray[np.float32]: ...
+
+def fisher_vector(descriptors: ArrayLike, mixture: GaussianMixture, alpha: float | None) -> NDArray[np.float32]: ...
+def fit_gmm(
+    descriptors: ArrayLike,
+    start: GaussianMixture | None,
+    estimator: GaussianMixture,
+    seed: int,
+    target: tuple[str, str],
+) -> _Fit: ...
+def render(categories: int, instances: int, frames: int, seed: int) -> list[tuple[dict[str, Any], str, str]]: ...

@@ -1,0 +1,212 @@
+//! Python's frames, descriptor sets and clouds as a [`Source`], converted as they are needed.
+
+use cfk::formats::Dataset;
+use cfk::formats::render::Collection;
+use cfk::ndarray::{ArrayView3, Axis, Dimension, Ix1, Ix2};
+use cfk::{Channels, Cloud, DescriptorSet, Error, Frame, FrameExt, Images, Kind, Row, Source};
+use numpy::IntoPyArray;
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+
+use crate::arrays::{Held, Numbers, wide, with_view};
+use crate::error::exception;
+
+/// The inputs of one call.
+pub struct Inputs<'a> {
+    kind: Kind,
+    pub rows: Vec<Row>,
+    views: Vec<View<'a>>,
+}
+
+impl Inputs<'_> {
+    /// Gives `work` the items of `sequence` as inputs of one `kind`.
+    pub fn with<T>(
+        sequence: &Bound<PyAny>,
+        kind: Kind,
+        work: impl FnOnce(Inputs) -> PyResult<T>,
+    ) -> PyResult<T> {
+        let name = |index| format!("X[{index}]");
+        let blame = |index, error: PyErr| {
+            let py = sequence.py();
+            PyErr::from_type(error.get_type(py), format!("{}: {}", name(index), error.value(py)))
+        };
+        let hold = |(index, item): (usize, PyResult<_>)| {
+            Item::new(&item?, kind).map_err(|error| blame(index, error))
+        };
+        let items: Vec<_> = sequence.try_iter()?.enumerate().map(hold).collect::<PyResult<_>>()?;
+        let views = items.iter().enumerate();
+        let views = views.map(|(index, item)| item.view().map_err(|error| blame(index, error)));
+        let rows = (0..items.len()).map(|index| Row { name: name(index), ..Row::default() });
+        work(Inputs { kind, rows: rows.collect(), views: views.collect::<PyResult<_>>()? })
+    }
+
+    /// The number of values to work on. Frames are resized, so even small ones count as many.
+    pub fn values(&self) -> usize {
+        let values = |view: &View| match view {
+            View::Frame(_) => usize::MAX,
+            View::Rows { values, .. } => values.shape().iter().product(),
+        };
+        self.views.iter().map(values).fold(0, usize::saturating_add)
+    }
+}
+
+impl Source for Inputs<'_> {
+    fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    fn rows(&self) -> &[Row] {
+        &self.rows
+    }
+
+    fn frame(&self, row: usize, images: Images) -> cfk::Result<Frame> {
+        match &self.views[row] {
+            View::Frame(frame) => frame.load().map(|frame| images.keep(frame)),
+            View::Rows { .. } => Err(Error::Input("it is not a frame".into())),
+        }
+    }
+
+    fn set(&self, row: usize) -> cfk::Result<DescriptorSet<'_>> {
+        let View::Rows { values, weights } = &self.views[row] else {
+            return Err(Error::Input("it is not a descriptor set".into()));
+        };
+        let set = DescriptorSet::new(values.floats())?;
+        weights.iter().try_fold(set, |set, weights| set.with_weights(weights.floats()))
+    }
+
+    fn cloud(&self, row: usize) -> cfk::Result<Cloud> {
+        match &self.views[row] {
+            View::Rows { values, weights: None } if values.shape()[1] == 3 => {
+                let points: Vec<[f64; 3]> = with_view!(values, view => {
+                    let point = |row| [0, 1, 2].map(|axis| wide(view[[row, axis]]));
+                    (0..view.nrows()).map(point).collect()
+                });
+                Cloud::new(&points)
+            }
+            _ => Err(Error::Input("it is not an [N, 3] array of points".into())),
+        }
+    }
+}
+
+/// One input, whose arrays are kept alive.
+enum Item<'py> {
+    Frame { images: [Option<Held<'py>>; 3], corner: Option<[f32; 2]>, depth_scale: Option<f64> },
+    Rows { values: Held<'py>, weights: Option<Held<'py>> },
+}
+
+impl<'py> Item<'py> {
+    fn new(item: &Bound<'py, PyAny>, kind: Kind) -> PyResult<Self> {
+        if kind == Kind::Frames {
+            if !item.hasattr("depth_scale")? {
+                let given = item.get_type().name()?;
+                return Err(PyTypeError::new_err(format!("a Frame is wanted, not {given}")));
+            }
+            let image = |name| item.getattr(name)?.extract::<Option<Held>>();
+            return Ok(Self::Frame {
+                images: [image("color")?, image("depth")?, image("mask")?],
+                corner: item.getattr("corner")?.extract()?,
+                depth_scale: item.getattr("depth_scale")?.extract()?,
+            });
+        }
+        if let Some(pair) = item.cast::<PyTuple>().ok().filter(|tuple| tuple.len() == 2) {
+            let values = pair.get_item(0)?.extract::<Held>()?;
+            if values.dimensions() == 2 {
+                return Ok(Self::Rows { values, weights: pair.get_item(1)?.extract()? });
+            }
+        }
+        Ok(Self::Rows { values: item.extract()?, weights: None })
+    }
+
+    fn view(&self) -> PyResult<View<'_>> {
+        fn optional<'a, D: Dimension + 'static>(
+            held: &'a Option<Held>,
+            wanted: &str,
+        ) -> PyResult<Option<Numbers<'a, D>>> {
+            held.as_ref().map(|held| held.numbers(wanted)).transpose()
+        }
+        Ok(match self {
+            Self::Rows { values, weights } => View::Rows {
+                values: values.numbers("an [N, D] array")?,
+                weights: optional(weights, "an [N] array of weights")?,
+            },
+            Self::Frame { images: [color, depth, mask], corner, depth_scale } => {
+                let in_metres = depth.as_ref().is_some_and(|depth| depth.is_float);
+                View::Frame(Box::new(FrameView {
+                    color: color.as_ref().map(color_view).transpose()?,
+                    depth: optional(depth, "an [H, W] array of depth")?,
+                    mask: optional(mask, "an [H, W] array for the mask")?,
+                    corner: *corner,
+                    depth_scale: depth_scale.unwrap_or(if in_metres { 1.0 } else { 1000.0 }),
+                    depth_unit_assumed: depth_scale.is_none(),
+                }))
+            }
+        })
+    }
+}
+
+fn color_view<'a>(color: &'a Held) -> PyResult<ArrayView3<'a, u8>> {
+    let gray = || color.view::<u8, Ix2>().map(|gray| gray.insert_axis(Axis(2)));
+    color.view().or_else(gray).ok_or_else(|| color.unlike("a uint8 [H, W, 3] array of colour"))
+}
+
+/// One input, which any thread can read.
+enum View<'a> {
+    Frame(Box<FrameView<'a>>),
+    Rows { values: Numbers<'a, Ix2>, weights: Option<Numbers<'a, Ix1>> },
+}
+
+struct FrameView<'a> {
+    color: Option<ArrayView3<'a, u8>>,
+    depth: Option<Numbers<'a, Ix2>>,
+    mask: Option<Numbers<'a, Ix2>>,
+    corner: Option<[f32; 2]>,
+    depth_scale: f64,
+    depth_unit_assumed: bool,
+}
+
+impl FrameView<'_> {
+    fn load(&self) -> cfk::Result<Frame> {
+        let mask = self.mask.as_ref().map(|mask| mask.floats());
+        let mask = mask.map(|mask| mask.as_standard_layout().mapv(|value| value != 0.0));
+        let mut frame = Frame { mask, corner: self.corner, ..Frame::default() };
+        if let Some(color) = self.color {
+            let channels = match color.dim().2 {
+                1 => Channels::Gray,
+                4 => Channels::Rgba,
+                _ => Channels::Rgb,
+            };
+            frame = frame.with_color(color, channels)?;
+        }
+        if let Some(depth) = &self.depth {
+            frame = with_view!(depth, view => frame.with_depth(view.view(), self.depth_scale))?;
+        }
+        Ok(Frame { depth_unit_assumed: self.depth_unit_assumed, ..frame })
+    }
+}
+
+/// Rendered frames: for each, the fields of a `Frame`, a label and the name of the object.
+#[pyfunction]
+#[expect(clippy::type_complexity)]
+pub fn render(
+    py: Python<'_>,
+    categories: usize,
+    instances: usize,
+    frames: usize,
+    seed: u64,
+) -> PyResult<Vec<(Bound<'_, PyDict>, Option<String>, Option<String>)>> {
+    let collection = Collection { categories, instances, frames, seed };
+    let dataset = Dataset::rendered(collection).map_err(exception)?;
+    let render = |row: &Row| {
+        py.check_signals()?;
+        let frame = crate::runtime::on_this_thread(py, || dataset.frame(row, Images::Both))?;
+        let fields = PyDict::new(py);
+        fields.set_item("color", frame.color.map(|color| color.into_pyarray(py)))?;
+        let millimetres = frame.depth.map(|depth| depth.mapv(|depth| depth.round() as u16));
+        fields.set_item("depth", millimetres.map(|depth| depth.into_pyarray(py)))?;
+        fields.set_item("mask", frame.mask.map(|mask| mask.into_pyarray(py)))?;
+        fields.set_item("corner", frame.corner.map(|[x, y]| (x, y)))?;
+        Ok((fields, row.label.clone(), row.instance.clone()))
+    };
+    dataset.rows.iter().map(render).collect()
+}

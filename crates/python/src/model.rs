@@ -1,0 +1,165 @@
+//! A model: training, files, and encoding on any device.
+
+use std::path::PathBuf;
+
+use cfk::{Encoder, Features, FisherModel, FisherSettings, Job, Source};
+use numpy::PyArray2;
+use numpy::prelude::*;
+use pyo3::exceptions::{PyFileNotFoundError, PyOSError};
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+
+use crate::cache::Cache;
+use crate::error::exception;
+use crate::inputs::Inputs;
+use crate::mixture::Mixture;
+use crate::parameters::Parameters;
+use crate::runtime::{self, Target};
+
+/// A model, and its encoder on each device that it has been used on.
+#[pyclass(frozen, module = "cfk_gpu._native")]
+pub struct Model {
+    model: cfk::Model,
+    encoders: Cache<Target, Encoder>,
+}
+
+#[pymethods]
+impl Model {
+    #[new]
+    fn from_bytes(py: Python, bytes: &[u8]) -> PyResult<Self> {
+        runtime::on_this_thread(py, || cfk::Model::from_bytes(bytes)).map(Self::from)
+    }
+
+    fn __getnewargs__(&self, py: Python) -> PyResult<(Vec<u8>,)> {
+        Ok((runtime::on_this_thread(py, || self.model.to_bytes())?,))
+    }
+
+    #[staticmethod]
+    fn load(py: Python, path: PathBuf) -> PyResult<Self> {
+        match runtime::on_this_thread(py, || Ok(cfk::Model::load(&path)))? {
+            Ok(model) => Ok(model.into()),
+            Err(error) if path.exists() => Err(exception(error)),
+            Err(error) => Err(PyFileNotFoundError::new_err(error.to_string())),
+        }
+    }
+
+    fn save(&self, py: Python, path: PathBuf) -> PyResult<()> {
+        let saved = runtime::on_this_thread(py, || Ok(self.model.save(path)))?;
+        saved.map_err(|error| PyOSError::new_err(error.to_string()))
+    }
+
+    #[staticmethod]
+    fn train(
+        inputs: &Bound<PyAny>,
+        labels: Option<Vec<String>>,
+        parameters: &str,
+        target: Target,
+    ) -> PyResult<Self> {
+        let (py, parameters) = (inputs.py(), Parameters::parse(parameters).map_err(exception)?);
+        let (training, kind) = parameters.training().map_err(exception)?;
+        let memory = parameters.or("max_memory", Job::default().memory).map_err(exception)?;
+        let trained = Inputs::with(inputs, kind, |mut inputs| {
+            for (row, label) in inputs.rows.iter_mut().zip(labels.into_iter().flatten()) {
+                row.label = Some(label);
+            }
+            target.with_engine(py, |engine| {
+                runtime::on_pool(py, |progress| {
+                    engine.train(&inputs, &training, Job { progress, memory, ..Job::default() })
+                })
+            })
+        })?;
+        Ok(trained.model.into())
+    }
+
+    /// A model that needs no training: a Fisher vector under `mixture`, or else 3DmFV.
+    #[staticmethod]
+    fn untrained(mixture: Option<Mixture>, parameters: &str) -> PyResult<Self> {
+        let gmm = mixture.map(|mixture| mixture.gmm(None)).transpose()?;
+        let features = Parameters::parse(parameters).and_then(|parameters| {
+            let features = match gmm {
+                Some(gmm) => {
+                    let settings = parameters.over(FisherSettings::default())?;
+                    FisherModel { settings, pca: None, gmm }.into()
+                }
+                None => Features::Grid(parameters.over(Default::default())?),
+            };
+            features.validate().map(|()| features)
+        });
+        Ok(cfk::Model::from(features.map_err(exception)?).into())
+    }
+
+    #[getter]
+    fn parameters(&self) -> String {
+        Parameters::of(&self.model)
+    }
+
+    #[getter]
+    fn labels(&self) -> &[String] {
+        self.model.classifier.as_ref().map_or(&[], |classifier| &classifier.labels)
+    }
+
+    #[getter]
+    fn row_len(&self) -> usize {
+        self.model.features.row_len()
+    }
+
+    /// `[inputs, row_len]` vectors.
+    fn encode<'py>(&self, inputs: &Bound<'py, PyAny>, target: Target) -> PyResult<Table<'py>> {
+        self.tabulate(inputs, target, self.row_len(), |encoder, source, job, write| {
+            encoder.encode_source(source, job, write)
+        })
+    }
+
+    /// `[inputs, labels]` fused scores.
+    fn score<'py>(&self, inputs: &Bound<'py, PyAny>, target: Target) -> PyResult<Table<'py>> {
+        self.tabulate(inputs, target, self.labels().len(), |encoder, source, job, write| {
+            encoder.classify_source(source, job, |row, found| write(row, &found.scores.to_vec()))
+        })
+    }
+}
+
+type Table<'py> = Bound<'py, PyArray2<f32>>;
+type WriteRow<'a> = &'a mut dyn FnMut(usize, &[f32]) -> cfk::Result<()>;
+
+impl Model {
+    /// An array with a row for each input, which `stream` fills.
+    fn tabulate<'py>(
+        &self,
+        inputs: &Bound<'py, PyAny>,
+        target: Target,
+        columns: usize,
+        stream: fn(&Encoder, &dyn Source, Job, WriteRow) -> cfk::Result<()>,
+    ) -> PyResult<Table<'py>> {
+        let py = inputs.py();
+        Inputs::with(inputs, self.model.features.kind(), |inputs| {
+            // Through Python, so that too large an array is a `MemoryError`.
+            static EMPTY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+            let shape = (inputs.rows.len(), columns);
+            let table: Table =
+                EMPTY.import(py, "numpy", "empty")?.call1((shape, "f"))?.cast_into()?;
+            let mut borrowed = table.readwrite();
+            let values = borrowed.as_slice_mut()?;
+            target.with_engine(py, |engine| {
+                let encoder = self.encoders.get(py, target, |_| engine.encoder(&self.model))?;
+                runtime::sized(py, inputs.values(), |progress| {
+                    stream(
+                        &encoder,
+                        &inputs,
+                        Job { progress, ..Job::default() },
+                        &mut |row, found| {
+                            values[row * columns..][..columns].copy_from_slice(found);
+                            Ok(())
+                        },
+                    )
+                })
+            })?;
+            Ok(table)
+        })
+    }
+}
+
+impl From<cfk::Model> for Model {
+    fn from(model: cfk::Model) -> Self {
+        Self { model, encoders: Cache::new() }
+    }
+}
