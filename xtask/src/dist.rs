@@ -58,7 +58,8 @@ pub fn run() -> Result<()> {
 /// them in place of published ones.
 fn unpack_crates(target: &Path, folder: &Path) -> Result<Vec<String>> {
     let packages = shell::cleared(target.join("package"))?;
-    let options = ["--workspace", "--exclude", "xtask", "--no-verify", "--allow-dirty"];
+    let options =
+        ["--workspace", "--exclude=xtask", "--exclude=cfk-python", "--no-verify", "--allow-dirty"];
     shell::cargo("package").args(options).finish()?;
     let mut patches = Vec::new();
     for archive in files(&packages, "crate")? {
