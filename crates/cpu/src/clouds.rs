@@ -213,7 +213,7 @@ impl CloudEncoder for Clouds {
 
 impl Pooled {
     #[inline(always)]
-    fn put<S: Simd>(&mut self, term: usize, [max, min, sum]: [f32x8<S>; 3]) {
+    fn put<S: Simd>(&mut self, term: usize, Running { max, min, sum }: Running<S>) {
         (self.max[term], self.min[term], self.sum[term]) =
             (max.to_array(), min.to_array(), sum.to_array());
     }
@@ -245,30 +245,44 @@ fn pool_column<S: Simd>(
 ) -> Pooled {
     // A point that is out of reach adds a zero to the extremes.
     let extreme = if near.len() < zs.len() { 0.0 } else { f32::INFINITY };
-    let start =
-        [f32x8::splat(simd, -extreme), f32x8::splat(simd, extreme), f32x8::splat(simd, 0.0)];
-    let mut pooled = Pooled::zeroed();
+        let mut pooled = Pooled::zeroed();
     // The mean terms and then the variance terms, as AVX2 has no registers for all twenty results.
     for moment in 1..3 {
-        let [mut by_x, mut by_y, mut by_z, mut by_weight] = [start; 4];
+        let start = || Running {
+            max: f32x8::splat(simd, -extreme),
+            min: f32x8::splat(simd, extreme),
+            sum: f32x8::splat(simd, 0.0),
+        };
+        let (mut by_x, mut by_y, mut by_z, mut by_weight) = (start(), start(), start(), start());
         for point in near.iter().map(|&point| usize::from(point) % TASK) {
             let (z, factor) =
                 (&zs[point], |factors: &Across, index: usize| floats(&factors[index])[point]);
             let posterior = f32x8::load_array_ref(simd, &z[0]) * (factor(xs, 0) * factor(ys, 0));
-            by_x = pool(by_x, posterior * factor(xs, moment));
-            by_y = pool(by_y, posterior * factor(ys, moment));
-            by_z = pool(by_z, posterior * f32x8::load_array_ref(simd, &z[moment]));
-            by_weight = pool(by_weight, posterior);
+            by_x.add(posterior * factor(xs, moment));
+            by_y.add(posterior * factor(ys, moment));
+            by_z.add(posterior * f32x8::load_array_ref(simd, &z[moment]));
+            by_weight.add(posterior);
         }
         pooled.put(3 * moment - 2, by_x);
         pooled.put(3 * moment - 1, by_y);
         pooled.put(3 * moment, by_z);
-        pooled.put(0, [by_weight[0], start[1], by_weight[2]]);
+        (pooled.max[0], pooled.sum[0]) = (by_weight.max.to_array(), by_weight.sum.to_array());
     }
     pooled
 }
 
-#[inline(always)]
-fn pool<S: Simd>([max, min, sum]: [f32x8<S>; 3], term: f32x8<S>) -> [f32x8<S>; 3] {
-    [max.max(term), min.min(term), sum + term]
+/// One term's pools, in registers.
+struct Running<S: Simd> {
+    max: f32x8<S>,
+    min: f32x8<S>,
+    sum: f32x8<S>,
+}
+
+impl<S: Simd> Running<S> {
+    #[inline(always)]
+    fn add(&mut self, term: f32x8<S>) {
+        self.max = self.max.max(term);
+        self.min = self.min.min(term);
+        self.sum += term;
+    }
 }
