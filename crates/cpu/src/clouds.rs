@@ -64,7 +64,7 @@ impl Clouds {
         // A channel that is nearly zero, as a flat cloud has, is scaled up from the faint terms alone.
         let gaussians = self.grid.pow(3);
         let strong = |channel: &[f32]| {
-            channel.iter().any(|value| value.abs() > 0.1 * (gaussians as f32).sqrt())
+            channel.iter().map(|value| value.abs()).sum::<f32>() > 0.5 * (gaussians as f32).sqrt()
         };
         if !vector.chunks_exact(gaussians).all(strong) {
             self.write_channels(points, 0.0, vector);
@@ -245,7 +245,7 @@ fn pool_column<S: Simd>(
 ) -> Pooled {
     // A point that is out of reach adds a zero to the extremes.
     let extreme = if near.len() < zs.len() { 0.0 } else { f32::INFINITY };
-        let mut pooled = Pooled::zeroed();
+    let mut pooled = Pooled::zeroed();
     // The mean terms and then the variance terms, as AVX2 has no registers for all twenty results.
     for moment in 1..3 {
         let start = || Running {
