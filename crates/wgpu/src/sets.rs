@@ -73,9 +73,7 @@ impl SetEncoder for Encoder {
             let sets = &sets[offered.start..][..alike.count()];
             Ok(offered.start + route.record(recording, sets, Finisher::VECTORS)?.0)
         })?;
-        let finite = rows.iter().fold(true, |all, value| all & value.is_finite());
-        ensure!(finite, Input, "a descriptor is too far from every Gaussian for float32");
-        Ok(())
+        expect_finite(rows)
     }
 }
 
@@ -105,6 +103,7 @@ pub fn statistics(
             let piece = &pieces[delivery.inputs.start];
             let values: &[f32] = bytemuck::cast_slice(delivery.bytes);
             let (sums, normalisers) = values.split_at(route.mixture.finisher.vector_len);
+            expect_finite(sums)?;
             let (count, mean_weight) = (piece.total_weight(), mean_weight(piece));
             let Statistics { mass, first, second, .. } = &mut total;
             for (total, &sum) in mass.iter_mut().chain(first).chain(second).zip(sums) {
@@ -201,6 +200,12 @@ impl Route {
         recording.read_back(&rows, sets.len() * row_len);
         Ok((sets.len(), normalisers.expect("a set has a descriptor, so there was a round")))
     }
+}
+
+fn expect_finite(results: &[f32]) -> Result<()> {
+    let finite = results.iter().fold(true, |all, value| all & value.is_finite());
+    ensure!(finite, Input, "a descriptor is too far from every Gaussian for float32");
+    Ok(())
 }
 
 /// Weights go to the device divided by this, so that their sum is the number of rows.
