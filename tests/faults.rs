@@ -137,7 +137,11 @@ fn a_closed_pipe_is_no_error() {
     let sandbox = Sandbox::trained();
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
-    let output = sandbox.command("predict objects --model model").stdout(writer).output().unwrap();
+    let output = sandbox
+        .command("predict objects/manifest.csv --model model")
+        .stdout(writer)
+        .output()
+        .unwrap();
     assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
 }
 

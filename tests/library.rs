@@ -1,7 +1,7 @@
 //! The library inside another program.
 
+use cfk::{CfkSettings, Modality, Object, Raw, prepare};
 use cfk::{Channels, Cloud, Error, Features, Frame, FrameExt, GridSettings, InMemory, Job, Model};
-use cfk::{Object, Raw};
 use cfk_reference::samples;
 use ndarray::{Array2, Array3, s};
 
@@ -51,6 +51,14 @@ fn arrays_images_and_padded_buffers_give_the_same_frame() {
     }
     let picture = Frame::default().with_depth_image(&color_image.into(), 1000.0);
     assert!(picture.unwrap_err().to_string().contains("holds no distances"));
+}
+
+#[test]
+fn a_hole_never_blends_into_a_distance() {
+    let frame = Frame::default().with_depth(ndarray::array![[0_u16, 1000]].view(), 1000.0).unwrap();
+    let planes = prepare::planes(&frame, &CfkSettings::default(), &[Modality::Depth]).unwrap();
+    let depth = planes.input(Modality::Depth, 148).unwrap();
+    assert!(depth.iter().all(|depth| (depth - 1000.0).abs() < 1e-3));
 }
 
 #[test]

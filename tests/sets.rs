@@ -132,14 +132,13 @@ fn labelled_sets_of_unequal_size_are_classified() {
 
 #[test]
 fn batches_of_clouds_are_classified_by_either_method() {
-    let sandbox = Sandbox::new();
+    let (sandbox, surface) = (Sandbox::new(), samples::points(8 * 200, 0));
     for (label, stretch) in
         [("ball", [1.0, 1.0, 1.0]), ("plate", [1.0, 1.0, 0.05]), ("rod", [0.05, 0.05, 1.0])]
     {
-        for (split, first) in [("train", 0), ("test", 10)] {
-            let clouds = Vec::from_iter((first..first + 4).map(|seed| samples::points(200, seed)));
+        for (split, first) in [("train", 0), ("test", 4)] {
             let point = |(cloud, point, axis): (usize, usize, usize)| {
-                (clouds[cloud][point][axis] * stretch[axis]) as f32
+                (surface[200 * (first + cloud) + point][axis] * stretch[axis]) as f32
             };
             sandbox.write_array(
                 &format!("clouds/{split}/{label}.npy"),

@@ -5,6 +5,7 @@ mod commands;
 mod table;
 mod terminal;
 
+use std::env;
 use std::process::ExitCode;
 
 use cfk::Error;
@@ -33,6 +34,11 @@ Results go to standard output, and progress and messages to standard error.
 The exit code is 0 for success, 1 for a failure, 2 for wrong usage and 130 after Ctrl-C.";
 
 fn main() -> ExitCode {
+    // Outside a desktop session, Mesa's layer for ordering GPUs prints errors that mean nothing.
+    if cfg!(target_os = "linux") && env::var_os("XDG_RUNTIME_DIR").is_none() {
+        // SAFETY: no other thread has started.
+        unsafe { env::set_var("NODEVICE_SELECT", "1") };
+    }
     let command = Cli::parse().command;
     let terminal = Terminal::new();
     let outcome = command.run(&terminal);

@@ -186,8 +186,8 @@ impl<'a> Trainer<'a> {
             needed = needed.max(cfk_learn::svm_memory(rows, part_len, classes)) + 2 * halves as u64;
             FeatureStore::check_space(self.session.work.folder(), rows, part_len)?;
         }
-        // The rest is for batches in flight and the encoder's buffers.
-        let (needed, allowed) = (needed + needed / 4, self.session.job.memory);
+        // The rest is for batches in flight, the encoder's buffers and the program itself.
+        let (needed, allowed) = (needed + needed / 4 + (64 << 20), self.session.job.memory);
         ensure!(
             needed <= allowed,
             Setting,
