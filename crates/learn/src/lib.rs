@@ -12,6 +12,7 @@ mod linalg;
 mod mixture;
 mod pca;
 mod sample;
+mod standardise;
 mod svm;
 
 pub use compact::{CompactRows, Group, MemoryRows};
@@ -20,4 +21,5 @@ pub use em::{EmStep, em_step};
 pub use filters::learn_filters;
 pub use mixture::{GmmFit, GmmOptions, fit_gmm, refine_gmm};
 pub use pca::{Projected, fit_pca, project};
+pub use standardise::{ColumnMoments, Standardiser};
 pub use svm::{Example, Solver, Svm, SvmOptions, score_rows, svm_memory, train_svm};
