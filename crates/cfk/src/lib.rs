@@ -47,6 +47,7 @@ mod job;
 mod objects;
 mod pixels;
 mod source;
+mod stages;
 mod store;
 mod train;
 
@@ -65,8 +66,8 @@ pub use cfk_wgpu as gpu;
 pub use encoder::{Encoder, Prediction};
 pub use engine::{Device, Engine};
 pub use eval::{
-    Ablation, Accuracies, Evaluation, Experiment, Filters, Outcome, Paper, Point, Protocol, SCORES,
-    Series, Summary, TrialResult,
+    Ablation, Accuracies, ClassResult, Evaluation, Experiment, Filters, Outcome, Paper, Point,
+    Protocol, SCORES, Series, Summary, TrialResult,
 };
 pub use input::{Input, median_depth};
 pub use job::Job;
@@ -74,6 +75,7 @@ pub use ndarray;
 pub use objects::{Object, Objects};
 pub use pixels::{Channels, FrameExt, Raw};
 pub use source::{InMemory, Source};
+pub use stages::Stages;
 #[doc(hidden)]
 pub use store::FeatureStore;
 pub use train::{CfkTraining, FisherTraining, Method, MixtureFit, Trained, Training};

@@ -2,6 +2,7 @@
 
 mod ablation;
 mod caveats;
+mod mistakes;
 mod protocol;
 mod result;
 mod scores;
@@ -10,6 +11,7 @@ use cfk_core::ensure;
 
 pub use ablation::Ablation;
 use caveats::Coverage;
+pub use mistakes::ClassResult;
 pub use protocol::Protocol;
 use protocol::Trial;
 pub use result::{
@@ -105,7 +107,15 @@ impl Engine {
             seconds: session.finish(),
         };
         let filters = scores.swap_remove(0).parts.into_iter().filter_map(|part| part.filters);
-        Ok(Evaluation { summary, labels, confusion, outcomes, filters: filters.collect() })
+        let examples = mistakes::examples(&labels, usable.iter().map(|row| (*row, class(row))));
+        Ok(Evaluation {
+            summary,
+            labels,
+            examples,
+            confusion,
+            outcomes,
+            filters: filters.collect(),
+        })
     }
 }
 

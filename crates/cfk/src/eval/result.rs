@@ -17,6 +17,8 @@ pub struct Evaluation {
     pub summary: Summary,
     /// The classes, which `confusion` and `outcomes` count from 0.
     pub labels: Vec<String>,
+    /// For each class, up to two indices into [`Source::rows`](crate::Source::rows) that show it.
+    pub examples: Vec<Vec<usize>>,
     /// `[truth][predicted]`: test rows, summed over the trials.
     pub confusion: Vec<Vec<usize>>,
     /// Every test row of every trial.

@@ -1,0 +1,59 @@
+//! What lies between a frame's planes and its vector, which encoding never stores.
+
+use cfk_core::fold::LogMixture;
+use ndarray::{Array2, Array3, ArrayView2, Axis};
+
+use crate::encoder::best;
+use crate::{CfkModel, Engine, Gmm, Modality, ModalityModel, Pca, Planes, Result};
+
+/// One modality of one frame on its way to a vector. `side` is the number of patches in a row.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stages {
+    /// Whose they are.
+    pub modality: Modality,
+    /// `[side, side, filters]`: the responses, after local normalisation.
+    pub responses: Array3<f32>,
+    /// `[side, side]`: each descriptor's likeliest Gaussian.
+    pub gaussians: Array2<usize>,
+}
+
+impl Engine {
+    /// The stages of each of the model's modalities, for planes that
+    /// [`prepare::planes`](crate::prepare::planes) has prepared.
+    pub fn stages(&self, model: &CfkModel, planes: &Planes) -> Result<Vec<Stages>> {
+        model.validate()?;
+        let (settings, side) = (&model.settings, model.settings.side());
+        let stages =
+            |&ModalityModel { modality, ref filters, ref pca, ref gmm }: &ModalityModel| {
+                let input = planes.input(modality, settings.image_size)?;
+                let describe =
+                    |pca| self.backend().describer(settings, filters, pca)?.describe(input);
+                let identity = Pca::identity(settings.filters);
+                let responses =
+                    describe(&identity)?.into_shape_clone((side, side, settings.filters));
+                let gaussians = likeliest(gmm, describe(pca)?.view());
+                Ok(Stages {
+                    modality,
+                    responses: responses.expect("one row a patch"),
+                    gaussians: Array2::from_shape_vec((side, side), gaussians)
+                        .expect("one a patch"),
+                })
+            };
+        model.modalities.iter().map(stages).collect()
+    }
+}
+
+/// Expands the square in log p(x), so that the work is two matrix products.
+fn likeliest(gmm: &Gmm, descriptors: ArrayView2<f32>) -> Vec<usize> {
+    let LogMixture { inverse_sigma, log_peak, .. } = LogMixture::new(gmm);
+    let (precisions, means) = (inverse_sigma.pow2(), gmm.means().mapv(f64::from));
+    let linear = &precisions * &means;
+    let constant = log_peak - 0.5 * (&linear * &means).sum_axis(Axis(1));
+    let mut gaussians = Vec::new();
+    for block in descriptors.axis_chunks_iter(Axis(0), 512) {
+        let block = block.mapv(f64::from);
+        let terms = block.dot(&linear.t()) - 0.5 * block.pow2().dot(&precisions.t()) + &constant;
+        gaussians.extend(terms.mapv(|term| term as f32).rows().into_iter().map(|row| best(row).0));
+    }
+    gaussians
+}
