@@ -1,9 +1,14 @@
 //! The command and the library, used as their users use them, on generated files.
 
+#[cfg(unix)]
+mod browser;
 mod faults;
 mod frames;
 mod library;
+#[cfg(unix)]
+mod pages;
 mod protocols;
+mod reports;
 mod resuming;
 mod sandbox;
 mod sets;

@@ -2,6 +2,7 @@
 
 mod args;
 mod commands;
+mod report;
 mod table;
 mod terminal;
 

@@ -1,57 +1,84 @@
-//! An evaluation as text.
+//! An evaluation as text, and the rows that its other forms share.
 
-use cfk::{Accuracies, SCORES, Summary};
+use cfk::{Accuracies, SCORES, Series, Summary};
 
 use crate::terminal::plain;
 
+/// The title of the run that is the mean of the trials.
+pub const RESULT: &str = "result";
+
 /// The accuracies in percent, beside the paper's, and then the ablations and the caveats.
 pub fn summary(summary: &Summary) -> String {
-    let Summary { protocol, train, test, classes, accuracy, deviation, .. } = summary;
     let row = |title: &str, cell: &dyn Fn(&str) -> String| {
-        let shown = SCORES.into_iter().filter(|name| accuracy.contains_key(*name));
-        let width = if deviation.is_empty() && summary.paper.is_none() { 9 } else { 13 };
-        let cells: String = shown.map(|name| format!("{:>width$}", cell(name))).collect();
-        format!("{title:<14}{cells}")
+        let width = if summary.deviation.is_empty() && summary.paper.is_none() { 9 } else { 13 };
+        let cells = scores(&summary.accuracy).map(|score| format!("{:>width$}", cell(score)));
+        format!("{title:<14}{}", String::from_iter(cells))
     };
-    let figures = |title: &str, accuracy: &Accuracies, deviation: &Accuracies| {
-        row(title, &|name| match (accuracy.get(name), deviation.get(name)) {
+    let figures = |run: &Run| row(&run.title, &|score| run.figure(score));
+    let mut lines = vec![row("% correct", &str::to_owned)];
+    lines.extend(runs(summary).iter().map(figures));
+    for series in &summary.ablations {
+        lines.push(String::new());
+        lines.extend(ablation_runs(series).iter().map(figures));
+    }
+    lines.push(format!("\n{}", counts(summary)));
+    lines.extend(summary.caveats.iter().map(|caveat| plain(caveat)));
+    lines.join("\n")
+}
+
+/// One row of a table.
+pub struct Run<'a> {
+    pub title: String,
+    pub accuracy: &'a Accuracies,
+    pub deviation: &'a Accuracies,
+}
+
+impl Run<'_> {
+    /// One score in percent.
+    pub fn figure(&self, score: &str) -> String {
+        match (self.accuracy.get(score), self.deviation.get(score)) {
             (Some(mean), Some(spread)) => format!("{:.1} ± {:.1}", 100.0 * mean, 100.0 * spread),
             (Some(mean), None) => format!("{:.1}", 100.0 * mean),
             (None, _) => "-".into(),
-        })
-    };
-    let mut lines = vec![row("% correct", &str::to_owned)];
-    if summary.trials.len() > 1 {
-        let none = Accuracies::new();
-        lines.extend(
-            summary
-                .trials
-                .iter()
-                .map(|trial| figures(&format!("trial {}", trial.number), &trial.accuracy, &none)),
-        );
+        }
     }
-    lines.push(figures("result", accuracy, deviation));
-    lines.extend(
-        summary.paper.iter().map(|paper| figures("the paper", &paper.accuracy, &paper.deviation)),
-    );
-    for series in &summary.ablations {
-        lines.push(String::new());
-        lines.extend(series.points.iter().map(|point| {
-            let title = match (series.setting.as_str(), point.value) {
-                ("pyramid", 0.0) => "no pyramid".into(),
-                ("pyramid", _) => "pyramid".into(),
-                (setting, value) => format!("{setting} {value}"),
-            };
-            figures(&title, &point.accuracy, &point.deviation)
-        }));
-    }
-    let trials = match summary.trials.len() {
+}
+
+/// The trials if there are several, their mean, and the paper's figures.
+pub fn runs(summary: &Summary) -> Vec<Run<'_>> {
+    const NONE: &Accuracies = &Accuracies::new();
+    let Summary { trials, accuracy, deviation, paper, .. } = summary;
+    let run = |title, accuracy, deviation| Run { title, accuracy, deviation };
+    let trials = trials.iter().filter(|_| trials.len() > 1);
+    let trials = trials.map(|trial| run(format!("trial {}", trial.number), &trial.accuracy, NONE));
+    let paper =
+        paper.iter().map(|paper| run("the paper".into(), &paper.accuracy, &paper.deviation));
+    trials.chain([run(RESULT.into(), accuracy, deviation)]).chain(paper).collect()
+}
+
+pub fn ablation_runs(series: &Series) -> Vec<Run<'_>> {
+    let runs = series.points.iter().map(|point| {
+        let title = match (series.setting.as_str(), point.value) {
+            ("pyramid", 0.0) => "no pyramid".into(),
+            ("pyramid", _) => "pyramid".into(),
+            (setting, value) => format!("{setting} {value}"),
+        };
+        Run { title, accuracy: &point.accuracy, deviation: &point.deviation }
+    });
+    runs.collect()
+}
+
+/// The names in `accuracy`, in the order of a table's columns.
+pub fn scores(accuracy: &Accuracies) -> impl Iterator<Item = &'static str> {
+    SCORES.into_iter().filter(|&score| accuracy.contains_key(score))
+}
+
+pub fn counts(Summary { protocol, train, test, classes, trials, .. }: &Summary) -> String {
+    let trials = match trials.len() {
         1 => String::new(),
         trials => format!(", as the mean of {trials} trials"),
     };
-    lines.push(format!(
-        "\nProtocol {protocol}: {classes} classes, {train:.0} training and {test:.0} test rows{trials}."
-    ));
-    lines.extend(summary.caveats.iter().map(|caveat| plain(caveat)));
-    lines.join("\n")
+    format!(
+        "Protocol {protocol}: {classes} classes, {train:.0} training and {test:.0} test rows{trials}."
+    )
 }

@@ -9,6 +9,7 @@ use clap::Args;
 
 use super::eval::ResultArgs;
 use crate::args::JobArgs;
+use crate::report::{self, Destination, EVALUATION_FILES};
 use crate::terminal::Terminal;
 
 #[derive(Args)]
@@ -24,6 +25,9 @@ pub struct Demo {
     /// Only write the frames to this folder, in the Washington layout, with manifest.csv
     #[arg(long, value_name = "DIR")]
     render: Option<PathBuf>,
+    /// Where the page with pictures goes, and the JSON and CSV beside it
+    #[arg(long, value_name = "DIR", default_value = "cfk-gpu-demo", conflicts_with = "render")]
+    report: PathBuf,
     /// Kinds of object
     #[arg(long, value_name = "N", default_value_t = 8)]
     categories: usize,
@@ -53,6 +57,7 @@ impl Demo {
             return Ok(());
         }
         let dataset = Dataset::rendered(collection)?;
+        let destination = Destination::reserve(&self.report, EVALUATION_FILES, [])?;
         let settings = CfkSettings { gaussians: 64, ..CfkSettings::default() };
         let method = Method::Cfk(CfkTraining { settings, patches: 100_000, ..Default::default() });
         let training = Training { seed, ..method.into() };
@@ -65,6 +70,7 @@ impl Demo {
         })?;
         let generated = "The frames are generated; the test objects were not seen in training.";
         evaluation.summary.caveats.push(generated.into());
-        self.output.show(&evaluation, terminal)
+        let shown = self.output.show(&evaluation, terminal);
+        destination.write(report::evaluation(&evaluation, &dataset), terminal).and(shown)
     }
 }

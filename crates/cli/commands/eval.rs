@@ -7,6 +7,7 @@ use cfk::{Ablation, Error, Evaluation, Experiment, Protocol, Result, formats};
 use clap::{Args, ValueEnum};
 
 use crate::args::{DataArgs, TrainingArgs, WorkArgs, choice, forbid};
+use crate::report::{self, Destination, EVALUATION_FILES};
 use crate::table;
 use crate::terminal::Terminal;
 
@@ -16,7 +17,7 @@ A run that is stopped resumes when the same command is given again.
 
 Examples:
   cfk-gpu eval manifest.csv
-  cfk-gpu eval objects/ --folds 3 --ablation gaussians
+  cfk-gpu eval objects/ --folds 3 --ablation gaussians --report report/
   cfk-gpu eval rgbd-dataset/ --protocol washington --splits testinstance_ids.txt
   cfk-gpu eval ModelNet40/ --method 3dmfv")]
 pub struct Eval {
@@ -36,6 +37,9 @@ pub struct Eval {
     #[arg(long, value_name = "SETTING", value_delimiter = ',',
         value_parser = choice(Ablation::ALL.map(|ablation| (ablation.name(), ablation))))]
     ablation: Vec<Ablation>,
+    /// Write a page with pictures to this folder, and JSON and CSV beside it
+    #[arg(long, value_name = "DIR")]
+    report: Option<PathBuf>,
     #[command(flatten)]
     output: ResultArgs,
     #[command(flatten)]
@@ -68,6 +72,11 @@ impl Eval {
         let gaussians = protocol.as_ref().unwrap_or(&Protocol::Split).gaussians();
         let training = self.training.training(&self.data, gaussians)?;
         let dataset = self.data.open(training.method.kind(), terminal)?;
+        let reserve = |folder| {
+            let others = self.splits.iter().chain(&self.training.from).map(PathBuf::as_path);
+            Destination::reserve(folder, EVALUATION_FILES, self.data.files(&dataset).chain(others))
+        };
+        let destination = self.report.as_deref().map(reserve).transpose()?;
         let experiment = Experiment {
             protocol: protocol.unwrap_or_else(|| Protocol::default_for(&dataset.rows)),
             trials: self.trials.map(usize::from),
@@ -76,7 +85,13 @@ impl Eval {
         let evaluate = |engine: &cfk::Engine, job: cfk::Job| {
             engine.evaluate(&dataset, &training, &experiment, job)
         };
-        self.output.show(&self.work.run(terminal, evaluate)?, terminal)
+        let evaluation = self.work.run(terminal, evaluate)?;
+        // Neither a closed pipe nor a full disk may cost the other form of the result.
+        let shown = self.output.show(&evaluation, terminal);
+        if let Some(destination) = destination {
+            destination.write(report::evaluation(&evaluation, &dataset), terminal)?;
+        }
+        shown
     }
 
     /// The protocol that the options name or imply.

@@ -11,6 +11,7 @@ use ndarray::{Array1, Array2, ArrayD, Axis, arr2};
 use serde_json::{Value, json};
 
 use crate::args::{DataArgs, DeviceArgs, ModelArgs, refuse_overwriting};
+use crate::report::{Destination, Inspection};
 use crate::terminal::{Terminal, plain};
 
 #[derive(Args)]
@@ -19,12 +20,15 @@ For a frame, --dump writes <modality>.input.npy and xyz.npy, and with a model al
 <modality>.fisher.npy. With several inputs, each has a folder that is named after its row.
 
 Examples:
-  cfk-gpu inspect scan.ply --json
+  cfk-gpu inspect scan.ply --json --report scan/
   cfk-gpu inspect --color cup.png --depth cup_depth.png --model objects.safetensors --dump cup/")]
 pub struct Inspect {
     /// Write the arrays that the encoder reads and gives to this folder
     #[arg(long, value_name = "DIR")]
     dump: Option<PathBuf>,
+    /// Write a page with pictures of the first inputs to this folder
+    #[arg(long, value_name = "DIR")]
+    report: Option<PathBuf>,
     /// Print each input as a line of JSON
     #[arg(long)]
     json: bool,
@@ -45,6 +49,15 @@ impl Inspect {
             self.data.open(kind.unwrap_or_else(|| self.data.source().guess_kind()), terminal)?;
         let mut settings = CfkSettings::default();
         settings.intrinsics = self.data.intrinsics()?.unwrap_or(settings.intrinsics);
+        if let Some(folder) = &self.report {
+            let destination =
+                Destination::reserve(folder, ["inspect.html"], self.inputs(&dataset))?;
+            let features = model.as_ref().map(|model| &model.features);
+            let page = self.device.run(terminal, |engine| {
+                Inspection { engine, source: &dataset, features, settings: &settings }.page()
+            })?;
+            destination.write([page], terminal)?;
+        }
         let inspector = Inspector { dataset: &dataset, settings: &settings, model: None };
         let Some(model) = &model else { return self.show(inspector, terminal) };
         self.device.run(terminal, |engine| {
@@ -79,10 +92,14 @@ impl Inspect {
         Ok(())
     }
 
+    fn inputs<'a>(&'a self, dataset: &'a Dataset) -> impl Iterator<Item = &'a Path> {
+        self.data.files(dataset).chain(self.model.model.as_deref())
+    }
+
     fn write(&self, folder: &Path, arrays: &Arrays, dataset: &Dataset) -> Result<()> {
         let paths =
             Vec::from_iter(arrays.iter().map(|(name, _)| folder.join(format!("{name}.npy"))));
-        refuse_overwriting(&paths, self.data.files(dataset).chain(self.model.model.as_deref()))?;
+        refuse_overwriting(&paths, self.inputs(dataset))?;
         fs::create_dir_all(folder).map_err(|cause| Error::file(folder, cause))?;
         paths.iter().zip(arrays).try_for_each(|(path, (_, array))| write_npy(path, array.view()))
     }

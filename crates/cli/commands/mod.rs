@@ -4,6 +4,7 @@ mod demo;
 mod devices;
 mod encode;
 mod eval;
+mod explain;
 mod inspect;
 mod predict;
 mod train;
@@ -29,6 +30,8 @@ pub enum Command {
     Eval(eval::Eval),
     /// Show how inputs are read, and write their planes and vectors
     Inspect(inspect::Inspect),
+    /// Write a page where a point is dragged round Gaussians, beside its Fisher vector
+    Explain(explain::Explain),
     /// List the devices that can do the work
     Devices(devices::Devices),
     /// Print a script that completes commands and options in a shell
@@ -48,6 +51,7 @@ impl Command {
             Self::Predict(predict) => predict.run(terminal),
             Self::Eval(eval) => eval.run(terminal),
             Self::Inspect(inspect) => inspect.run(terminal),
+            Self::Explain(explain) => explain.run(terminal),
             Self::Devices(devices) => devices.run(terminal),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
