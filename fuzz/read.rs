@@ -11,7 +11,14 @@ use cfk_data::{Dataset, Images, Kind, ReadOptions, Source};
 static FORMAT: LazyLock<String> =
     LazyLock::new(|| env::var("FORMAT").expect("FORMAT names the reader; see fuzz/run"));
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+libfuzzer_sys::fuzz_target!(init: stay_on_one_thread(), |bytes: &[u8]| read(bytes));
+
+/// Handing work to other threads would cost more than the parsing.
+fn stay_on_one_thread() {
+    rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global().unwrap();
+}
+
+fn read(bytes: &[u8]) {
     let folder = tempfile::tempdir().unwrap();
     let save = |name: &str| -> PathBuf {
         let path = folder.path().join(name);
@@ -36,7 +43,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         }
         extension => read_items(&save(&format!("cloud.{extension}")), Kind::Clouds),
     }
-});
+}
 
 fn open(source: &Source, kind: Kind) -> Option<Dataset> {
     Dataset::open(source, kind, ReadOptions { mesh_samples: 8, ..ReadOptions::default() }).ok()

@@ -117,20 +117,20 @@ fn decompress_chunk(chunk: &[u8], count: usize, layout: &LazVlr) -> Result<Vec<[
         return Ok(Vec::new());
     }
     let source = Cursor::new(chunk);
-    let mut decoder: Box<dyn RecordDecompressor<_>> =
-        match layout.items().first().map(|item| item.item_type()) {
-            Some(LazItemType::Point10) => Box::new(SequentialPointRecordDecompressor::new(source)),
-            Some(LazItemType::Point14) => {
-                check_layers(chunk, layout)?;
-                Box::new(LayeredPointRecordDecompressor::new(source))
-            }
-            _ => return Err(damaged("its records do not start with a position")),
-        };
+    let first_item = layout.items().first().map(|item| item.item_type());
+    let mut decoder: Box<dyn RecordDecompressor<_>> = match first_item {
+        Some(LazItemType::Point10) => Box::new(SequentialPointRecordDecompressor::new(source)),
+        Some(LazItemType::Point14) => Box::new(LayeredPointRecordDecompressor::new(source)),
+        _ => return Err(damaged("its records do not start with a position")),
+    };
     let plausible = layout.items().len() <= 8 && layout.items_size() <= 1024;
     ensure!(plausible, Input, "its points are over the limit of 1024 bytes each");
     decoder.set_fields_from(layout.items()).map_err(damaged)?;
     decoder.set_selection(DecompressionSelection::base().decompress_z());
     let mut record = vec![0; decoder.record_size()];
+    if first_item == Some(LazItemType::Point14) {
+        check_layers(chunk, record.len())?;
+    }
     let next_point = |_| {
         decoder.decompress_next(&mut record).map_err(damaged)?;
         Ok([0, 4, 8].map(|at| Scalar::I32.first(&record[at..])))
@@ -139,8 +139,8 @@ fn decompress_chunk(chunk: &[u8], count: usize, layout: &LazVlr) -> Result<Vec<[
 }
 
 /// A layered chunk holds one plain point, a count, and the sizes of its layers: x and y, then z.
-fn check_layers(chunk: &[u8], layout: &LazVlr) -> Result<()> {
-    let size = |layer: usize| unsigned_at(chunk, layout.items_size() as usize + 4 + 4 * layer, 4);
+fn check_layers(chunk: &[u8], point_size: usize) -> Result<()> {
+    let size = |layer: usize| unsigned_at(chunk, point_size + 4 + 4 * layer, 4);
     let fits = size(0)?.max(size(1)?) <= chunk.len();
     if fits { Ok(()) } else { Err(damaged("a layer is larger than its chunk")) }
 }
