@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::str::FromStr;
 use std::sync::{Mutex, PoisonError};
@@ -126,4 +127,10 @@ pub fn ensure_memory(bytes: usize) -> Result<()> {
     std::hint::black_box(&probe);
     ensure!(granted, Input, "its header claims {} MB, more than the memory at hand", bytes >> 20);
     Ok(())
+}
+
+/// Runs another crate's decoder, of which some panic on damaged data.
+pub fn contain_panic<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(decode))
+        .unwrap_or_else(|_| refuse!("its compressed data is damaged"))
 }

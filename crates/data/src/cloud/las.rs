@@ -11,7 +11,7 @@ use laz::{DecompressionSelection, LazItemType, LazVlr};
 use rayon::prelude::*;
 
 use super::{ensure_point_count, ensure_room};
-use crate::content::invalid;
+use crate::content::{contain_panic, invalid};
 use crate::scalar::{Column, Scalar, gather_points, unsigned_at};
 
 /// Offsets in the public header block.
@@ -44,7 +44,7 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<[f64; 3]>> {
         ensure_room(count, size, body)?;
         gather_points(body, Column::leading(Scalar::I32, size), count)
     } else {
-        decompress(bytes, start, count)?
+        contain_panic(|| decompress(bytes, start, count))?
     };
     let [scales, offsets] = [field::SCALES, field::OFFSETS]
         .map(|start| [0, 1, 2].map(|axis| Scalar::F64.first(&bytes[start + 8 * axis..])));

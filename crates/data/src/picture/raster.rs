@@ -11,7 +11,7 @@ use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
 use crate::arrays::Array;
-use crate::content::{ensure_memory, invalid};
+use crate::content::{contain_panic, ensure_memory, invalid};
 
 /// The pixels as stored, and how the file says that they should be shown.
 pub fn decode(bytes: &[u8]) -> Result<(DynamicImage, Orientation)> {
@@ -32,7 +32,8 @@ pub fn decode(bytes: &[u8]) -> Result<(DynamicImage, Orientation)> {
     ensure_size(width as usize, height as usize, decoder.color_type().bytes_per_pixel().into())?;
 
     let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
-    Ok((DynamicImage::from_decoder(decoder).map_err(undecodable)?, orientation))
+    let image = contain_panic(|| DynamicImage::from_decoder(decoder).map_err(undecodable))?;
+    Ok((image, orientation))
 }
 
 /// `[height, width, channels]` from an array of that shape, of `[height, width]` or of

@@ -186,6 +186,19 @@ fn unusable_images_are_refused_by_name() {
 }
 
 #[test]
+fn a_palette_with_a_stray_byte_is_refused() {
+    let chunk = |name: &[u8], data: &[u8]| {
+        let mut crc = flate2::Crc::new();
+        crc.update(&[name, data].concat());
+        [&(data.len() as u32).to_be_bytes(), name, data, &crc.sum().to_be_bytes()].concat()
+    };
+    let grey = encode(GrayImage::new(1, 1), ImageFormat::Png);
+    let header = chunk(b"IHDR", &[0, 0, 0, 1, 0, 0, 0, 1, 8, 3, 0, 0, 0]);
+    let file = [&grey[..8], &header, &chunk(b"PLTE", &[0; 4]), &grey[33..]].concat();
+    assert_refused(frame(&file, &[]), &["color.png", "damaged"]);
+}
+
+#[test]
 fn ros_and_open3d_cameras_agree() {
     let folder = Folder::new();
     for text in [
