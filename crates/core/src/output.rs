@@ -1,7 +1,8 @@
 //! Outputs that appear whole or not at all.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
@@ -21,13 +22,22 @@ impl AtomicFile {
     /// Opens a hidden draft beside `path`.
     pub fn create(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
+        // `file_name` overlooks a final separator, which the renaming would not.
+        let ends_with =
+            |name: &OsStr| path.as_os_str().as_encoded_bytes().ends_with(name.as_encoded_bytes());
+        if !path.file_name().is_some_and(ends_with) {
+            return Err(Error::file(path, "cannot be written: it names a folder, not a file"));
+        }
+        let unwritable = |cause| Error::file(path, format_args!("cannot be written: {cause}"));
         // Resolving a link keeps the link and replaces what it points to.
         let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-        let previous = fs::metadata(&target).ok();
+        let previous = match fs::metadata(&target) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => None,
+            found => Some(found.map_err(unwritable)?),
+        };
         if previous.as_ref().is_some_and(|previous| !previous.is_file()) {
             return Err(Error::file(path, "cannot be written: it is not a regular file"));
         }
-        let unwritable = |cause| Error::file(path, format_args!("cannot be written: {cause}"));
         let draft = tempfile::Builder::new()
             .prefix(".cfk-draft-")
             .make_in(target.parent().unwrap_or(&target), |draft| File::create_new(draft))
