@@ -22,7 +22,7 @@ pub struct DeviceFrame<'a> {
     pub color: Option<DeviceImage<'a>>,
     /// Needed by a model with `depth` or `normals`. Zero, NaN and infinity are holes.
     pub depth: Option<DeviceImage<'a>>,
-    /// The depth's units in a metre; by default 1,000 for integers and 1 for floats.
+    /// The depth's units in a metre, such as 1,000 for millimetres. Needed with `depth`.
     pub depth_scale: Option<f32>,
     /// The object's `[x, y, width, height]` in the colour image, or in the depth image if there is
     /// none; any part outside is cut off. By default the whole frame.
@@ -198,8 +198,10 @@ impl<'a> DeviceFrame<'a> {
         Frame { corner: self.corner, ..Frame::default() }.validate(&[])?;
         let format = image.checked_format(name)?;
         ensure!(format.is_depth() == depth, Input, "the {name} image has the format {format:?}");
-        let usual_scale = if format == PixelFormat::Depth16 { 1000.0 } else { 1.0 };
-        let scale = self.depth_scale.unwrap_or(usual_scale);
+        // The values never reach the CPU, where a wrongly assumed unit would be noticed.
+        let scale = if depth { self.depth_scale } else { Some(1.0) };
+        let no_unit = || Error::Setting("give the depth's units in a metre as depth_scale".into());
+        let scale = scale.ok_or_else(no_unit)?;
         ensure!(
             scale.is_normal() && scale > 0.0,
             Setting,

@@ -137,6 +137,7 @@ fn misuse_is_an_error_that_leaves_the_encoder_valid() {
         (pair(DeviceImage::Texture(&grey), depth), "is R8Unorm"),
         (DeviceFrame { region: Some([4, 0, 2, 2]), ..pair(color, depth) }, "holds no pixel"),
         (DeviceFrame { depth_scale: Some(0.0), ..pair(color, depth) }, "not positive"),
+        (DeviceFrame { depth_scale: None, ..pair(color, depth) }, "depth_scale"),
     ] {
         let error = record(&[frame]).unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");
@@ -170,7 +171,12 @@ fn read<T: bytemuck::Pod>(buffer: &wgpu::Buffer) -> Vec<T> {
 }
 
 fn pair<'a>(color: DeviceImage<'a>, depth: DeviceImage<'a>) -> DeviceFrame<'a> {
-    DeviceFrame { color: Some(color), depth: Some(depth), ..DeviceFrame::default() }
+    DeviceFrame {
+        color: Some(color),
+        depth: Some(depth),
+        depth_scale: Some(1.0),
+        ..DeviceFrame::default()
+    }
 }
 
 fn buffer(contents: &[u8]) -> wgpu::Buffer {
