@@ -98,6 +98,14 @@ impl Held<'_> {
         self.array.ndim()
     }
 
+    /// An `[H, W, 1]` array as `[H, W]`, and any other as it is.
+    pub fn without_lone_channel(mut self) -> PyResult<Self> {
+        if matches!(self.array.shape(), [_, _, 1]) {
+            self.array = self.array.call_method1("squeeze", (2,))?.cast_into()?;
+        }
+        Ok(self)
+    }
+
     /// The array, if it has `D` dimensions. `wanted` describes it, for the error.
     pub fn numbers<D: Dimension + 'static>(&self, wanted: &str) -> PyResult<Numbers<'_, D>> {
         let numbers = (self.view().map(Numbers::F32))

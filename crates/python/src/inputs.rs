@@ -12,6 +12,9 @@ use pyo3::types::{PyDict, PyTuple};
 use crate::arrays::{Held, Numbers, wide, with_view};
 use crate::error::exception;
 
+/// A wider matrix is more likely a transposed cloud or a set of descriptors.
+const MAX_CLOUD_COLUMNS: usize = 16;
+
 /// The inputs of one call.
 pub struct Inputs<'a> {
     kind: Kind,
@@ -77,14 +80,19 @@ impl Source for Inputs<'_> {
 
     fn cloud(&self, row: usize) -> cfk::Result<Cloud> {
         match &self.views[row] {
-            View::Rows { values, weights: None } if values.shape()[1] == 3 => {
+            View::Rows { values, weights: None }
+                if (3..=MAX_CLOUD_COLUMNS).contains(&values.shape()[1]) =>
+            {
+                let is_finite = |point: &[f64; 3]| point.iter().all(|value| value.is_finite());
                 let points: Vec<[f64; 3]> = with_view!(values, view => {
                     let point = |row| [0, 1, 2].map(|axis| wide(view[[row, axis]]));
-                    (0..view.nrows()).map(point).collect()
+                    (0..view.nrows()).map(point).filter(is_finite).collect()
                 });
                 Cloud::new(&points)
             }
-            _ => Err(Error::Input("it is not an [N, 3] array of points".into())),
+            _ => Err(Error::Input(format!(
+                "it is not an array of points with 3 to {MAX_CLOUD_COLUMNS} columns"
+            ))),
         }
     }
 }
@@ -103,8 +111,9 @@ impl<'py> Item<'py> {
                 return Err(PyTypeError::new_err(format!("a Frame is wanted, not {given}")));
             }
             let image = |name| item.getattr(name)?.extract::<Option<Held>>();
+            let plane = |name| image(name)?.map(Held::without_lone_channel).transpose();
             return Ok(Self::Frame {
-                images: [image("color")?, image("depth")?, image("mask")?],
+                images: [image("color")?, plane("depth")?, plane("mask")?],
                 corner: item.getattr("corner")?.extract()?,
                 depth_scale: item.getattr("depth_scale")?.extract()?,
             });
@@ -177,6 +186,10 @@ impl FrameView<'_> {
                 _ => Channels::Rgb,
             };
             frame = frame.with_color(color, channels)?;
+        }
+        if let Some(Numbers::U8(_)) = self.depth {
+            let cause = "its depth is 8-bit, which holds no distances; use 16-bit or float depth";
+            return Err(Error::Input(cause.into()));
         }
         if let Some(depth) = &self.depth {
             frame = with_view!(depth, view => frame.with_depth(view.view(), self.depth_scale))?;

@@ -23,6 +23,12 @@ def test_types_and_layouts_make_no_difference(fitted: dict[str, Case], method: s
     assert_array_equal(vectors, np.tile(vectors[0], (len(forms), 1)))
 
 
+def test_a_cloud_is_its_finite_positions(fitted: dict[str, Case]) -> None:
+    forms = [VALUES, np.hstack([VALUES, VALUES + 1]), np.vstack([VALUES, [[np.nan, 0, 0]]])]
+    vectors = fitted["3dmfv"][0].transform(forms)
+    assert_array_equal(vectors, np.tile(vectors[0], (len(forms), 1)))
+
+
 def test_numpy_makes_no_copy(fitted: dict[str, Case]) -> None:
     batch = np.ones((4, 50_000, 3), "f")
     tracemalloc.start()
@@ -60,6 +66,7 @@ def test_forms_of_a_frame_agree(fitted: dict[str, Case]) -> None:
     forms = [
         frame,
         replace(frame, depth=frame.depth / 1000),
+        replace(frame, depth=frame.depth[..., None]),
         replace(frame, depth=frame.depth.astype("i4") * 5, depth_scale=5000),
         replace(frame, color=np.dstack([frame.color, frame.color[..., 0]])),
         replace(frame, color=frame.color[..., ::-1].copy()[..., ::-1], depth=np.asfortranarray(frame.depth)),
@@ -72,6 +79,7 @@ def test_a_bad_frame_is_named(fitted: dict[str, Case]) -> None:
     classifier, (frame, *_), _ = fitted["cfk"]
     for bad, cause in [
         (replace(frame, depth=frame.depth.astype("f")), "depth_scale"),
+        (replace(frame, depth=frame.depth.astype("u1")), "no distances"),
         (replace(frame, color=frame.color / 255), "uint8"),
         (cfk_gpu.Frame(frame.color), "needs a depth image"),
         (frame.color, "Frame"),
