@@ -104,6 +104,9 @@ impl Dataset {
 
     fn geometry(&self, row: &Row) -> Result<Geometry> {
         let geometry = match row.path.as_deref() {
+            Some(_) if row.mask.is_some() => {
+                Err(Error::Input("it is read as a cloud, which takes no weights or mask".into()))
+            }
             Some(path) if arrays::is_array_file(path) => {
                 self.batches.open(path, row.item)?.points(row.item).map(Geometry::from)
             }

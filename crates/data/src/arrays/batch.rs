@@ -12,7 +12,19 @@ use crate::cloud::{ensure_point_count, find_axes};
 use crate::content::{ensure_memory, invalid};
 use crate::scalar::gather_points;
 
-const VALUE_NAMES: &[&str] = &["descriptors", "features", "points", "xyz", "data", "x"];
+const VALUE_NAMES: &[&str] = &[
+    "descriptors",
+    "features",
+    "points",
+    "xyz",
+    "vertices",
+    "verts",
+    "data",
+    "pos",
+    "positions",
+    "coords",
+    "x",
+];
 const WEIGHT_NAMES: &[&str] = &["weights", "weight", "mask", "masks"];
 /// A wider matrix is more likely a depth image or a set of descriptors than a cloud.
 const MAX_CLOUD_COLUMNS: usize = 16;
@@ -40,6 +52,8 @@ impl Batch {
             [_, columns] => Some(columns),
             _ => None,
         };
+        // `arr_0` and `arr_1` are a batch; `corners` and `normals` are not.
+        let series = |array: &Array| array.name.replace(char::is_numeric, "");
         let is_clear = match &arrays[..] {
             [] => false,
             [_] => true,
@@ -47,12 +61,14 @@ impl Batch {
                 weights.is_none()
                     && width(first).is_some()
                     && rest.iter().all(|array| width(array) == width(first))
+                    && rest.iter().all(|array| series(array) == series(first))
             }
         };
         ensure!(
             is_clear,
             Input,
-            "name the array to read `descriptors` or `points`; its arrays are {}",
+            "name the array to read `descriptors` or `points`, or number a batch's arrays; \
+             its arrays are {}",
             describe(&arrays)
         );
         if let shape @ [items, rows, columns] = &arrays[0].header.shape[..] {

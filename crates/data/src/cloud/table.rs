@@ -2,7 +2,7 @@
 
 use cfk_core::{Result, ensure};
 
-use crate::content::{on_line, quote};
+use crate::content::{invalid, on_line, quote};
 
 /// A space stands for any run of blanks.
 const SEPARATORS: [char; 5] = [';', '\t', '|', ',', ' '];
@@ -23,6 +23,13 @@ pub fn parse(text: &str) -> Result<Vec<[f64; 3]>> {
             continue;
         }
         split(line, layout.separator, &mut cells);
+        let counts_columns = || (0..).zip(&cells).all(|(at, cell)| *cell == at.to_string());
+        ensure!(
+            layout.has_header || claimed.is_some() || !points.is_empty() || !counts_columns(),
+            Input,
+            "line {number}: {} could be a point or pandas' column numbers; name the columns x, y and z",
+            quote(line)
+        );
         // A PTS file has a count before each of its scans.
         if let Some((sum, count)) = claimed.as_mut().zip(lone_count(&cells)) {
             *sum = sum.saturating_add(count);
@@ -53,7 +60,7 @@ impl Layout {
     /// Reads past titles, a header and a row of units, to the first point.
     fn find(text: &str) -> Result<Self> {
         let (mut header, mut previous, mut cells) = (None::<Self>, "", Vec::new());
-        let mut claimed = None;
+        let (mut claimed, mut damaged) = (None, None);
         for (first_line, line) in lines(text).take(200) {
             let is_comment = is_comment(line);
             for separator in SEPARATORS {
@@ -69,6 +76,10 @@ impl Layout {
                 // Between blanks, the unit in "x (m)" is not a column.
                 cells.retain(|cell| separator != ' ' || !cell.starts_with(['(', '[']));
                 if let Some(axes) = named_axes(&cells) {
+                    // Whatever stands above the header is a title.
+                    if header.is_none() && !is_comment {
+                        (claimed, damaged) = (None, None);
+                    }
                     header = Some(Self { axes, width: cells.len(), has_header: true, ..plain });
                     break;
                 }
@@ -79,23 +90,23 @@ impl Layout {
                 let is_number =
                     |at: usize| cells.get(at).is_some_and(|cell| number(cell).is_some());
                 if !is_comment && layout.axes.into_iter().all(is_number) {
-                    layout.check_names(previous)?;
+                    damaged.map_or_else(|| layout.check_names(previous), Err)?;
                     return Ok(layout);
                 }
             }
             // Passing over a damaged first point as if it were a title would lose it silently.
             let words = || line.split(SEPARATORS).filter(|word| !word.is_empty());
             let numbers = words().filter(|word| number(word.trim_matches('"')).is_some()).count();
-            ensure!(
-                is_comment || numbers < 2 || 2 * numbers < words().count(),
-                Input,
-                "line {first_line}: {} does not give three numbers for x, y and z",
-                quote(line)
-            );
+            if damaged.is_none() && !is_comment && numbers >= 2 && 2 * numbers >= words().count() {
+                damaged = Some(invalid(format_args!(
+                    "line {first_line}: {} does not give three numbers for x, y and z",
+                    quote(line)
+                )));
+            }
             claimed = claimed.or(lone_count(&words().collect::<Vec<_>>()));
             previous = if is_comment { previous } else { line };
         }
-        refuse!("it does not start with lines of x, y and z")
+        Err(damaged.unwrap_or_else(|| invalid("it does not start with lines of x, y and z")))
     }
 
     /// Among more than three columns with other names, the first might be a number or a time.
@@ -210,7 +221,9 @@ fn named_axes(cells: &[&str]) -> Option<[usize; 3]> {
                     .is_some_and(|word| word.eq_ignore_ascii_case(alias))
             };
             let exact = cells.iter().position(|name| name.eq_ignore_ascii_case(alias));
-            exact.or_else(|| cells.iter().position(starts_with))
+            // Of `x_normal` and `x_pos`, neither is known to be the position.
+            let is_unique = |at: &usize| cells.iter().rposition(starts_with) == Some(*at);
+            exact.or_else(|| cells.iter().position(starts_with).filter(is_unique))
         })
     });
     Some([x?, y?, z?])

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use cfk_core::{Error, Result};
 use walkdir::{DirEntry, WalkDir};
 
-use super::pairing::Role;
+use super::pairing::{Role, is_of_benchmark};
 use super::{canonical, notice};
 use crate::{Row, Split};
 
@@ -40,11 +40,10 @@ impl Entry {
 }
 
 /// Every file under `root` that is not hidden, sorted by name.
-pub fn walk(root: &Path, is_one_of_several: bool, notices: &mut Vec<String>) -> Result<Vec<Entry>> {
+pub fn walk(root: &Path, is_one_of_several: bool) -> Result<Vec<Entry>> {
     let root_name = name_of(root);
-    let names_a_part = Role::of_folder(&root_name)
-        .is_some_and(|role| role != Role::Mask || is_one_of_several)
-        || is_one_of_several && (Split::named(&root_name).is_some() || is_validation(&root_name));
+    let names_a_part = Role::of_folder(&root_name).is_some_and(|role| role != Role::Mask)
+        || is_one_of_several && is_part(&root_name);
     let mut entries = Vec::new();
     let walker = WalkDir::new(root).min_depth(1).follow_links(true).sort_by_file_name();
     for found in walker.into_iter().filter_entry(|found| !is_litter(found)) {
@@ -66,30 +65,45 @@ pub fn walk(root: &Path, is_one_of_several: bool, notices: &mut Vec<String>) -> 
         }
         entries.push(Entry { path, folders, is_in_folder: true });
     }
-    settle_validation(&mut entries, notices);
     Ok(entries)
 }
 
-/// Beside `train`, a validation folder is the test split, or is left out if there is another.
-fn settle_validation(entries: &mut Vec<Entry>, notices: &mut Vec<String>) {
-    let has = |split| {
-        entries
-            .iter()
-            .flat_map(|entry| &entry.folders)
-            .any(|name| Split::named(name) == Some(split))
-    };
-    if has(Split::Test) {
-        let unused: Vec<_> = entries
-            .extract_if(.., |entry| entry.folders.iter().any(|name| is_validation(name)))
-            .collect();
-        notices
-            .extend(notice("in neither train nor test", unused.iter().map(|entry| &*entry.path)));
+/// Beside other folders, `root` also labels the files in its splits and in its `rgb` and `depth`.
+/// With other folders between, either it or they could be the labels.
+pub fn label_by_root(root: &Path, entries: &mut [Entry]) -> Result<()> {
+    let root_name = name_of(root);
+    let is_nested = |entry: &&mut Entry| !is_part(&root_name) && entry.path.parent() != Some(root);
+    for entry in entries.iter_mut().filter(is_nested) {
+        match entry.folders.iter().find(|name| !is_part(name)) {
+            None => entry.folders.insert(0, root_name.clone()),
+            Some(_) if is_of_benchmark(entry) => {}
+            Some(inner) => {
+                let cause = format!(
+                    "beside other folders, either it or its folder {inner:?} could be the label; \
+                     give the one folder that holds the labels' folders, or a manifest"
+                );
+                return Err(Error::file(root, cause));
+            }
+        }
     }
-    for name in
-        entries.iter_mut().flat_map(|entry| &mut entry.folders).filter(|name| is_validation(name))
-    {
-        *name = Split::Test.to_string();
-    }
+    Ok(())
+}
+
+/// A validation folder is the test split, or is left out if any of the `lists` has another.
+pub fn settle_validation(lists: &mut [Vec<Entry>], notices: &mut Vec<String>) {
+    let mut names = lists.iter().flatten().flat_map(|entry| &entry.folders);
+    let has_test = names.any(|name| Split::named(name) == Some(Split::Test));
+    let is_unused =
+        |entry: &mut Entry| has_test && entry.folders.iter().any(|name| is_validation(name));
+    let unused: Vec<_> = lists.iter_mut().flat_map(|list| list.extract_if(.., is_unused)).collect();
+    notices.extend(notice("in neither train nor test", unused.iter().map(|entry| &*entry.path)));
+    let names = lists.iter_mut().flatten().flat_map(|entry| &mut entry.folders);
+    names.filter(|name| is_validation(name)).for_each(|name| *name = Split::Test.to_string());
+}
+
+/// Whether a folder is named for a split or a role.
+fn is_part(name: &str) -> bool {
+    Role::of_folder(name).is_some() || Split::named(name).is_some() || is_validation(name)
 }
 
 fn is_validation(name: &str) -> bool {

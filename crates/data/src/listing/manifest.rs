@@ -8,11 +8,15 @@ use cfk_core::{Result, ensure};
 use csv::{ReaderBuilder, StringRecord, StringRecordsIntoIter};
 
 use super::canonical;
-use crate::content::{invalid, on_line, parse_file, quote, text};
+use super::pairing::Role;
+use crate::content::{extension, invalid, on_line, parse_file, quote, text};
 use crate::{Kind, Row, Split};
 
 const INPUT_COLUMNS: [&str; 3] = ["color", "depth", "path"];
 const OTHER_COLUMNS: [&str; 7] = ["mask", "x0", "y0", "label", "instance", "split", "group"];
+/// Names that stand for a column only where the header lacks that column.
+const STAND_INS: [(&str, &str); 3] =
+    [("image", "color"), ("class", "label"), ("category", "label")];
 /// Rows in which to look for the header.
 const PREAMBLE: usize = 30;
 
@@ -21,18 +25,21 @@ pub fn read(path: &Path, kind: Kind, notices: &mut Vec<String>) -> Result<Vec<Ro
     parse_file(path, |bytes| {
         let text = text(bytes);
         let Some(header) = Header::find(&text) else {
+            let hint = if kind == Kind::Sets { "; if it is a cloud, give --clouds" } else { "" };
             refuse!(
-                "it is not a manifest: it has no header with a column named color, depth or path"
+                "it is not a manifest: it has no header with a column named color, depth or path{hint}"
             )
         };
         header.check(kind)?;
         let mut rows = Vec::new();
-        for record in records(&text, header.separator).skip(header.record + 1) {
+        for (index, record) in records(&text, header.separator).enumerate() {
             let record = record.map_err(invalid)?;
-            let line = record.position().map_or(0, |position| position.line() as usize);
+            let locate = |error| on_line(line_of(&record, &text))(error);
+            check_quotes(&record, header.separator).map_err(locate)?;
             let is_comment = record.get(0).is_some_and(|cell| cell.starts_with("# "));
-            if !is_comment && record.iter().any(|cell| !clean(cell).is_empty()) {
-                rows.push(header.row(&record, folder, kind).map_err(on_line(line))?);
+            let is_empty = record.iter().all(|cell| clean(cell).is_empty());
+            if index > header.record && !is_comment && !is_empty {
+                rows.push(header.row(&record, folder, kind).map_err(locate)?);
             }
         }
         ensure!(!rows.is_empty(), Input, "it has a header and no rows");
@@ -61,15 +68,12 @@ struct Header {
 impl Header {
     /// Of the first rows under each separator, the one that names the most known columns.
     fn find(text: &str) -> Option<Self> {
-        let candidates = b",;\t|".iter().flat_map(|&separator| {
-            records(text, separator).take(PREAMBLE).map_while(Result::ok).enumerate().map(
-                move |(record, cells)| Self {
-                    separator,
-                    record,
-                    names: cells.iter().map(column_name).collect(),
-                },
-            )
-        });
+        let candidates =
+            b",;\t|".iter().flat_map(|&separator| {
+                records(text, separator).take(PREAMBLE).map_while(Result::ok).enumerate().map(
+                    move |(record, cells)| Self { separator, record, names: column_names(&cells) },
+                )
+            });
         let known = |header: &Self| header.names.iter().filter(|name| is_known(name)).count();
         candidates
             .filter(|header| INPUT_COLUMNS.iter().any(|name| header.has(name)))
@@ -160,6 +164,31 @@ impl Header {
     }
 }
 
+/// A quote that is left open, in any column, takes the rows after it into its cell.
+fn check_quotes(record: &StringRecord, separator: u8) -> Result<()> {
+    let names_a_file = |piece: &str| {
+        let extension = extension(Path::new(piece.trim_matches([' ', '"'])));
+        extension.starts_with(char::is_alphabetic) && extension.chars().all(char::is_alphanumeric)
+    };
+    let holds_rows = |cell: &&str| {
+        cell.contains(['\r', '\n']) && cell.split([separator.into(), '\r', '\n']).any(names_a_file)
+    };
+    match record.iter().find(holds_rows) {
+        Some(cell) => {
+            refuse!("the cell {} runs over other rows; is a quote left open?", quote(cell))
+        }
+        None => Ok(()),
+    }
+}
+
+/// The line where a record starts. Its own position lies before any line ends that precede it.
+fn line_of(record: &StringRecord, text: &str) -> usize {
+    let offset = record.position().map_or(0, |position| position.byte() as usize);
+    let rest = text.get(offset..).unwrap_or_default().trim_start_matches(['\r', '\n']);
+    let end = if text.contains('\n') { '\n' } else { '\r' };
+    1 + text[..text.len() - rest.len()].matches(end).count()
+}
+
 fn pixel_position(cell: &str) -> Result<f32> {
     let may_be_thousands = matches!(cell.as_bytes(), [b'1'..=b'9', b'.' | b',', _, _, _]);
     ensure!(
@@ -187,16 +216,30 @@ fn clean(cell: &str) -> &str {
     unquoted.filter(|_| cell.starts_with(' ')).unwrap_or(inner)
 }
 
-/// `Color Path`, `colour` and `rgb_file` all name the column `color`.
+fn column_names(cells: &StringRecord) -> Vec<String> {
+    let names: Vec<_> = cells.iter().map(column_name).collect();
+    let resolve = |name: &String| {
+        let stand_in = STAND_INS
+            .iter()
+            .find(|(alias, column)| name == alias && !names.iter().any(|name| name == column));
+        stand_in.map_or_else(|| name.clone(), |(_, column)| (*column).into())
+    };
+    names.iter().map(resolve).collect()
+}
+
+/// `Color Path`, `Colour Image` and `rgb_file` all name the column `color`.
 fn column_name(cell: &str) -> String {
     let name = clean(cell).to_lowercase().replace([' ', '_', '-'], "");
     let bare = ["path", "filename", "file"].iter().find_map(|suffix| name.strip_suffix(suffix));
     match bare.unwrap_or(&name) {
         "" | "file" if !name.is_empty() => "path".into(),
-        "colour" | "rgb" => "color".into(),
+        "image" | "img" => "image".into(),
         "weights" => "mask".into(),
         known if is_known(known) => known.into(),
-        _ => clean(cell).to_lowercase(),
+        other => match Role::of_word(other) {
+            Some(role) => ["color", "depth", "mask"][role as usize].into(),
+            None => clean(cell).to_lowercase(),
+        },
     }
 }
 

@@ -43,10 +43,11 @@ pub fn list(source: &Source, kind: Kind) -> Result<Listing> {
         }
         Source::Paths(paths) => {
             ensure!(!paths.is_empty(), Setting, "no input was given");
+            let mut scans = listing.scan_folders(paths, kind)?.into_iter();
             let mut entries = Vec::new();
             for path in paths {
                 if path.is_dir() {
-                    entries.extend(listing.scan(path, kind, paths.len() > 1)?);
+                    entries.extend(scans.next().into_iter().flatten());
                 } else if is_manifest(path, kind) {
                     listing.add_files(std::mem::take(&mut entries), kind)?;
                     let rows = manifest::read(path, kind, &mut listing.notices)?.into_par_iter();
@@ -81,9 +82,24 @@ pub fn guess(source: &Source) -> Kind {
 }
 
 impl Listing {
+    /// The inputs in each of `paths` that is a folder.
+    fn scan_folders(&mut self, paths: &[PathBuf], kind: Kind) -> Result<Vec<Vec<Entry>>> {
+        let roots: Vec<_> = paths.iter().filter(|path| path.is_dir()).collect();
+        let mut scans = Vec::new();
+        for root in &roots {
+            let mut entries = self.scan(root, kind, paths.len() > 1)?;
+            if roots.len() > 1 {
+                folder::label_by_root(root, &mut entries)?;
+            }
+            scans.push(entries);
+        }
+        folder::settle_validation(&mut scans, &mut self.notices);
+        Ok(scans)
+    }
+
     /// The files under `root` that could be inputs of `kind`.
     fn scan(&mut self, root: &Path, kind: Kind, is_one_of_several: bool) -> Result<Vec<Entry>> {
-        let entries = folder::walk(root, is_one_of_several, &mut self.notices)?;
+        let entries = folder::walk(root, is_one_of_several)?;
         // Where a folder has nothing of the first choice, it is read as the next.
         let choices: &[fn(&Path) -> bool] = match kind {
             Kind::Frames => &[pairing::is_frame_file],
@@ -93,7 +109,11 @@ impl Listing {
         let Some(wanted) =
             choices.iter().find(|wanted| entries.iter().any(|entry| wanted(&entry.path)))
         else {
-            let what = ["colour or depth images", ".npy or .npz files", "point clouds or meshes"];
+            let what = [
+                "colour or depth images",
+                ".npy or .npz files; for clouds in text, .bin or depth files, give --clouds",
+                "point clouds or meshes",
+            ];
             return Err(Error::file(
                 root,
                 format_args!("the folder holds no {}", what[kind as usize]),

@@ -21,18 +21,19 @@ pub enum Role {
     Mask,
 }
 
+/// Words that say nothing of a file's role, as in `depth_map` or `colorImage`.
+const NOUNS: [&str; 4] = ["image", "img", "map", "frame"];
+const JOINERS: [char; 4] = ['_', '-', '.', ' '];
+
 impl Role {
     pub fn of_folder(name: &str) -> Option<Self> {
-        match name.to_lowercase().trim_end_matches('s') {
-            "color" | "colour" | "rgb" | "image" | "img" => Some(Self::Color),
-            "depth" => Some(Self::Depth),
-            "mask" => Some(Self::Mask),
-            _ => None,
-        }
+        let is_images = matches!(singular(name).as_str(), "image" | "img");
+        Self::of_word(&name.replace(JOINERS, "")).or(is_images.then_some(Self::Color))
     }
 
-    fn of_word(word: &str) -> Option<Self> {
-        match word.to_lowercase().as_str() {
+    pub fn of_word(word: &str) -> Option<Self> {
+        let word = singular(word);
+        match NOUNS.iter().find_map(|noun| word.strip_suffix(noun)).unwrap_or(&word) {
             "color" | "colour" | "rgb" => Some(Self::Color),
             "depth" => Some(Self::Depth),
             "mask" => Some(Self::Mask),
@@ -41,10 +42,17 @@ impl Role {
     }
 }
 
+fn singular(word: &str) -> String {
+    word.to_lowercase().trim_end_matches('s').into()
+}
+
+fn is_image(path: &Path) -> bool {
+    IMAGE_EXTENSIONS.contains(&extension(path).as_str())
+}
+
 pub fn is_frame_file(path: &Path) -> bool {
-    let extension = extension(path);
-    IMAGE_EXTENSIONS.contains(&extension.as_str())
-        || matches!(extension.as_str(), "exr" | "npy" | "npz")
+    is_image(path)
+        || matches!(extension(path).as_str(), "exr" | "npy" | "npz")
         || benchmarks::is_xyz_image(path)
 }
 
@@ -54,9 +62,18 @@ pub fn is_named_as_depth(path: &Path) -> bool {
     split_role(&entry.stem()).0.or(in_folder) == Some(Role::Depth)
 }
 
+/// Whether a benchmark's naming says which object a file shows.
+pub fn is_of_benchmark(entry: &Entry) -> bool {
+    let stem = split_role(&entry.stem()).1;
+    benchmarks::recognise(Row::default(), &entry.path, &stem).instance.is_some()
+}
+
 /// One row for each frame, in the order of the frames' first files.
 pub fn pair(entries: &[Entry], notices: &mut Vec<String>) -> Result<Vec<Row>> {
-    let (frames, clash) = group(entries);
+    let (mut frames, mut clash) = group(entries, false);
+    if frames.iter().all(|files| files.iter().flatten().count() == 1) && are_photos(entries) {
+        (frames, clash) = group(entries, true);
+    }
     // An array that only lies among the images, such as their features, is not their depth.
     let is_depth = |[color, depth, _]: &Files| {
         let is_stray = |path| color.is_none() && is_array_file(path) && !is_named_as_depth(path);
@@ -83,16 +100,28 @@ pub fn pair(entries: &[Entry], notices: &mut Vec<String>) -> Result<Vec<Row>> {
     Ok(whole.into_iter().filter_map(row).collect())
 }
 
+/// Whether words for roles are so rare that, where nothing pairs, they are there by chance, as in
+/// `face_mask_1.jpg`.
+fn are_photos(entries: &[Entry]) -> bool {
+    let images = || entries.iter().filter(|entry| is_image(&entry.path));
+    let named = images().filter(|entry| split_role(&entry.stem()).0.is_some()).count();
+    named > 0
+        && 2 * named <= images().count()
+        && folder_roles(entries).all(|role| role == Role::Mask)
+}
+
+fn folder_roles(entries: &[Entry]) -> impl Iterator<Item = Role> {
+    entries.iter().flat_map(|entry| &entry.folders).filter_map(|name| Role::of_folder(name))
+}
+
 /// A frame's file for each [`Role`], with the folders that name roles taken out.
 type Files = [Option<Entry>; 3];
 
 /// The frames, and an error about any two files that claim one role in one frame.
-fn group(entries: &[Entry]) -> (Vec<Files>, Option<Error>) {
-    let folder_roles =
-        || entries.iter().flat_map(|entry| &entry.folders).filter_map(|name| Role::of_folder(name));
+fn group(entries: &[Entry], images_are_color: bool) -> (Vec<Files>, Option<Error>) {
     // Without `rgb` or `depth` beside it, a folder named `mask` is a label like any other.
-    let has_image_folders = folder_roles().any(|role| role != Role::Mask);
-    let has_color_folder = folder_roles().any(|role| role == Role::Color);
+    let has_image_folders = folder_roles(entries).any(|role| role != Role::Mask);
+    let has_color_folder = folder_roles(entries).any(|role| role == Role::Color);
     let role_of_folder = |name: &str| Role::of_folder(name).filter(|_| has_image_folders);
     let (mut frames, mut places) = (Vec::<Files>::new(), HashMap::new());
     let mut clash = None;
@@ -103,12 +132,13 @@ fn group(entries: &[Entry]) -> (Vec<Files>, Option<Error>) {
             _ if matches!(extension(&entry.path).as_str(), "exr" | "npy" | "npz") => {
                 named.unwrap_or(Role::Depth)
             }
+            _ if images_are_color && is_image(&entry.path) => Role::Color,
             _ => named.unwrap_or(Role::Color),
         };
         let is_plain = |name: &&OsStr| role_of_folder(&name.to_string_lossy()).is_none();
         let folder: PathBuf = entry.path.parent().into_iter().flatten().filter(is_plain).collect();
 
-        let place = places.entry((folder, stem)).or_insert(frames.len());
+        let place = places.entry((folder, without_nouns(&stem))).or_insert(frames.len());
         // Such as a.png and a.jpg, which are two frames unless there is something to pair with.
         if let Some(rival) = frames.get(*place).and_then(|files| files[role as usize].as_ref()) {
             if clash.is_none() && rival.path != entry.path {
@@ -136,8 +166,7 @@ fn split_role(stem: &str) -> (Option<Role>, String) {
     }
     let mut start = 0;
     let mut words = Vec::new();
-    for run in stem.split_inclusive(|letter: char| !letter.is_alphabetic()) {
-        let word = run.trim_end_matches(|letter: char| !letter.is_alphabetic());
+    for (word, run) in runs(stem) {
         words.extend(Role::of_word(word).map(|role| (role, start..start + word.len())));
         start += run.len();
     }
@@ -146,10 +175,24 @@ fn split_role(stem: &str) -> (Option<Role>, String) {
     else {
         return (None, stem.into());
     };
-    const JOINERS: [char; 4] = ['_', '-', '.', ' '];
     let rest = match (stem[..word.start].trim_end_matches(JOINERS), &stem[word.end..]) {
         ("", after) => after.trim_start_matches(JOINERS).into(),
         (before, after) => format!("{before}{after}"),
     };
     (Some(role), rest)
+}
+
+/// What is left to tell frames apart, so that `color_image_1` pairs with `depth_map_1`.
+fn without_nouns(stem: &str) -> String {
+    let kept = runs(stem).map(|(word, run)| match NOUNS.contains(&singular(word).as_str()) {
+        true => run[word.len()..].trim_start_matches(JOINERS),
+        false => run,
+    });
+    kept.collect::<String>().trim_end_matches(JOINERS).into()
+}
+
+/// Each word of a name, alone and with the character that ends it.
+fn runs(stem: &str) -> impl Iterator<Item = (&str, &str)> {
+    let ends_word = |letter: char| !letter.is_alphabetic();
+    stem.split_inclusive(ends_word).map(move |run| (run.trim_end_matches(ends_word), run))
 }

@@ -20,14 +20,14 @@ pub const IMAGE_EXTENSIONS: &[&str] =
     &["png", "jpg", "jpeg", "tif", "tiff", "bmp", "webp", "pnm", "ppm", "pgm", "pbm", "pam"];
 
 pub fn read_frame(row: &Row, images: Images, options: &ReadOptions) -> Result<Frame> {
-    let read_color = || {
+    let wanted_color = || {
         let path = row.color.as_deref().filter(|_| images != Images::Depth);
-        path.map(|path| parse_file(path, raster::decode)).transpose()
+        path.map(read_color).transpose()
     };
     let read_depth = || row.depth.as_deref().map(|path| depth::read(path, options)).transpose();
     let (color, depth) = match images {
-        Images::Color => (read_color(), Ok(None)),
-        _ => rayon::join(read_color, read_depth),
+        Images::Color => (wanted_color(), Ok(None)),
+        _ => rayon::join(wanted_color, read_depth),
     };
     let (color, mut depth) = (color?, depth?);
     let is_tagged = color.as_ref().is_some_and(|(_, tag)| *tag != Orientation::NoTransforms);
@@ -52,6 +52,19 @@ pub fn read_frame(row: &Row, images: Images, options: &ReadOptions) -> Result<Fr
         frame.validate(&[Modality::Depth]).map_err(|error| error.in_file(path))?;
     }
     Ok(frame)
+}
+
+/// Refuses a depth image whose name did not pair, which would otherwise pass for grey colour.
+fn read_color(path: &Path) -> Result<(DynamicImage, Orientation)> {
+    let (image, orientation) = parse_file(path, raster::decode)?;
+    // The file, its instance, its label and the folder above them.
+    let mut names = path.iter().rev().take(4).map(|name| name.to_string_lossy().to_lowercase());
+    if image.as_luma16().is_some() && names.any(|name| name.contains("depth")) {
+        let cause = "it is 16-bit grey and named for depth, but would be read as colour; \
+                     name it like x_depth.png or depth/x.png, or list it as depth in a manifest";
+        return Err(Error::file(path, cause));
+    }
+    Ok((image, orientation))
 }
 
 /// Depth and masks stay as stored, since intrinsics describe the sensor. Colour alone is turned

@@ -87,8 +87,18 @@ fn a_large_item_is_read_from_its_own_place() {
 
 #[test]
 fn sets_of_unequal_size_keep_the_order_of_their_archive() {
-    let arrays = [("b", npy("|u1", "2, 1", &[1, 2])), ("a", npy("|u1", "1, 1", &[3]))];
+    let arrays = [("set10", npy("|u1", "2, 1", &[1, 2])), ("set0", npy("|u1", "1, 1", &[3]))];
     check(&npz(false, &arrays), &[&[1.0, 2.0], &[3.0]]);
+}
+
+#[test]
+fn arrays_with_unlike_names_are_not_a_batch() {
+    let file = |name| {
+        npz(false, &[("normals", npy("|u1", "1, 1", &[1])), (name, npy("|u1", "1, 1", &[2]))])
+    };
+    check(&file("vertices"), &[&[2.0]]);
+    check(&file("pos"), &[&[2.0]]);
+    assert_refused(sets(&file("corners")), &["normals [1, 1], corners [1, 1]"]);
 }
 
 #[test]
@@ -110,6 +120,8 @@ fn a_manifest_gives_a_set_its_weights() {
     folder.write("list.csv", "path,weights\na.npy,w.npy");
     let data = folder.open("list.csv", Kind::Sets).unwrap();
     assert_eq!(data.set(&data.rows[0]).unwrap().total_weight(), 2.5);
+    let clouds = folder.open("list.csv", Kind::Clouds).unwrap();
+    assert_refused(clouds.cloud(&clouds.rows[0]), &["a.npy", "no weights"]);
 }
 
 #[test]

@@ -130,6 +130,8 @@ fn tables_as_people_save_them_give_the_same_points() {
         "\u{feff}X,Y,Z\r\n1.5, 2, -3\r\n,,\r\n4,5.25,6\r\n7,8,9\r\n\r\n",
         "Survey of 2024;;\n Z ; y ; X \nm;m;m\n-3;2;1,5\n6;5,25;4\n9;8;7",
         "\tx (m)\ty (m)\tz (m)\n0\t1.5\t2\t-3\n1\t4\t5.25\t6\n2\t7\t8\t9",
+        "Survey 2024 03\nX,Y,Z\n1.5,2,-3\n4,5.25,6\n7,8,9",
+        "2024,,\nx,y,z\n1.5,2,-3\n4,5.25,6\n7,8,9",
         "//X Y Z color\n1,5 2 -3 red\n# checked\n4 5,25 6 red\n7 8 9 red",
         "name,x,y,z\r\"a,b\",\"1.5\",2,-3\rc,4,5.25,6\rd,7,8,9",
     ] {
@@ -147,6 +149,8 @@ fn damaged_and_ambiguous_clouds_are_refused() {
         ("a.csv", "x,y,z\n1,5,2,5,3,5".into(), "6 values"),
         ("a.csv", "1,234;2,345;3".into(), "decimals or thousands"),
         ("a.csv", "id,a,b,c\n1,2,3,4".into(), "does not name columns"),
+        ("a.csv", "x_n,y_n,z_n,x_pos,y_pos,z_pos\n0,0,1,1,2,3".into(), "does not name columns"),
+        ("a.csv", "0,1,2\n1.5,2,3".into(), "pandas"),
         ("a.pts", format!("4\n{LINES}").into(), "claims 4 points"),
         ("a.xyz", "nan nan nan".into(), "no finite points"),
         ("a.off", format!("OFF\n3 1 0\n{LINES}3 0 1 3").into(), "vertex 3"),

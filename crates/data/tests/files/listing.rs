@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use cfk_core::Result;
-use cfk_data::{Dataset, Kind, ReadOptions, Row, Source, Split, read_trials};
+use cfk_data::{Dataset, Images, Kind, ReadOptions, Row, Source, Split, read_trials};
 
 use crate::{Folder, assert_refused, npy, utf16};
 
@@ -45,6 +45,9 @@ fn the_usual_namings_pair() {
         ["cup/rgb01.png", "cup/depth01.png", "cup/mask01.png"],
         ["cup/depth_cam_rgb.png", "cup/depth_cam_depth.png", "cup/depth_cam_mask.png"],
         ["cup/rgb/1.jpg", "cup/depth/1.png", "cup/masks/1.bmp"],
+        ["cup/rgb_images/1.jpg", "cup/depth_images/1.png", "cup/Mask Maps/1.bmp"],
+        ["cup/colorImage0.png", "cup/depthImage0.png", "cup/maskImage0.png"],
+        ["cup/frame_0.png", "cup/depth_map_0.png", "cup/mask_frame_0.png"],
         ["RGB/cup/1.jpg", "Depth/cup/1.png", "mask/cup/1.bmp"],
     ] {
         let names = files.map(|file| file.rsplit('/').next().unwrap()).join(" + ");
@@ -78,6 +81,46 @@ fn folders_give_labels_instances_and_splits() {
     let data = check(&["test/bed.npy"], Kind::Clouds, &["bed//test: bed.npy"; 2]);
     assert!(data.rows[1].name.ends_with("bed.npy[1]"));
     assert_refused(list(&["a.off"], Kind::Frames), &["no colour or depth images"]);
+}
+
+#[test]
+fn words_for_roles_that_are_there_by_chance_leave_photos_colour() {
+    for name in ["depth of field.jpg", "face_mask_0.jpg"] {
+        let data = check(&["a.jpg", name], Kind::Frames, &["//: a.jpg", &format!("//: {name}")]);
+        assert!(data.rows.iter().all(|row| row.color.is_some()));
+    }
+}
+
+#[test]
+fn depth_that_does_not_pair_is_never_read_as_colour() {
+    let folder = Folder::new();
+    folder.write("aligned_depth/1.pgm", "P2 1 1 65535 700 ");
+    let data = folder.open("", Kind::Frames).unwrap();
+    assert_refused(data.frame(&data.rows[0], Images::Both), &["1.pgm", "read as colour"]);
+}
+
+#[test]
+fn folders_side_by_side_give_the_rows_of_their_parent_or_are_refused() {
+    let open = |files: &[&str]| {
+        let folder = Folder::new();
+        let root = |name: &&str| {
+            folder.write(name, "1");
+            folder.path(name.split('/').next().unwrap())
+        };
+        let roots = Source::Paths(files.iter().map(root).collect());
+        let data = Dataset::open(&roots, Kind::Frames, ReadOptions::default());
+        data.map(|data| data.rows.iter().map(summary).collect::<Vec<_>>())
+    };
+    for files in [
+        &["test/cup/1.png", "train/cup/2.png", "val/cup/3.png"][..],
+        &["ball/train/1.png", "cup/val/2.png"],
+        &["ball/1.png", "cup/2.png"],
+        &["ball/ball_1/ball_1_1_1_crop.png", "cup/cup_1/cup_1_1_1_crop.png"],
+    ] {
+        let parent = list(files, Kind::Frames).unwrap();
+        assert_eq!(open(files).unwrap(), parent.rows.iter().map(summary).collect::<Vec<_>>());
+    }
+    assert_refused(open(&["ball/red/1.png", "cup/red/1.png"]), &["\"red\"", "one folder"]);
 }
 
 #[test]
@@ -170,6 +213,8 @@ fn manifests_as_spreadsheets_save_them_give_the_clean_rows() {
         "\u{feff}color,x0,y0,label,split\r\n\r\n,,,,\r\na\\b c.png,2.5,3,cafe\u{301},test\r\n",
         "sep=;\nDepth;;;;\n Colour ;X0;Y0;LABEL;Split \na/b c.png;2,5;3;café;Test;",
         "split\tlabel\tnote\tcolor path\tx0\ty0\ntest\tcafé\ta, b\t\"a/b c.png\"\t2.5\t3",
+        "image,x0,y0,class,split,note\na/b c.png,2.5,3,café,test,\"two,\nlines.\"",
+        "Colour Image,x0,y0,label,category,split\na/b c.png,2.5,3,café,drink,test",
         "color, x0, y0, label, split\na/b c.png, 2.5, 3, \"café\", test",
     ] {
         assert_eq!(manifest(text).unwrap(), expected, "{text}");
@@ -189,6 +234,9 @@ fn ambiguous_manifests_name_the_cause() {
         (b"color,rgb\na,b", "two columns"),
         (b"path\na.npy", "--method"),
         (b"color,label\na,b.png,cup", "line 2"),
+        (b"color,label\r\n\r\na,b.png,cup\r\n", "line 3"),
+        (b"color,note\na.png,\"big\nb.png,small", "line 2: the cell"),
+        (b"note,color\n\"big,a.png\n\"small\",b.png", "quote"),
         (b"color,label\n,cup", "no input file"),
         (b"color,label\na.png,\"cup\nb.png,cup", "quote"),
         (b"color,label\na.png,caf\xe9", "UTF-8"),
