@@ -61,6 +61,27 @@ fn frames_that_lack_an_image_are_not_trained_on_in_silence() {
 }
 
 #[test]
+fn rows_without_a_split_are_counted() {
+    let (sandbox, image) = (Sandbox::rendered(), Sandbox::image(0, "crop"));
+    for (split, code, words) in [("train", 0, "others do: 2"), ("test", 1, "2 have no split")] {
+        sandbox.write("some.csv", format!("color,split\n{image},{split}\n{image},\n{image},\n"));
+        sandbox.fails(&format!("train some.csv -o model {SMALL}"), code, &[words]);
+    }
+}
+
+#[test]
+fn one_training_frame_in_another_unit_is_named_or_skipped() {
+    let sandbox = Sandbox::rendered();
+    sandbox.write_array("floats.npy", &ndarray::Array2::from_elem((30, 30), 700.0));
+    let [first, second] = [0, 3].map(|row| Sandbox::image(row, "depthcrop"));
+    sandbox.write("some.csv", format!("depth\n{first}\nfloats.npy\n{second}\n"));
+    let train = format!("train some.csv -o model {SMALL}");
+    sandbox.fails(&train, 1, &["floats.npy", "--depth-scale"]);
+    sandbox.fails(&format!("{train} --skip-bad"), 0, &["floats.npy", "2 inputs"]);
+    sandbox.fails("encode --depth floats.npy --model model -o out.npy", 1, &["--depth-scale"]);
+}
+
+#[test]
 fn outputs_that_are_inputs_or_cannot_be_written_are_refused_first() {
     let sandbox = Sandbox::trained();
     let (image, model) = (Sandbox::image(0, "crop"), sandbox.read("model"));
@@ -78,6 +99,9 @@ fn outputs_that_are_inputs_or_cannot_be_written_are_refused_first() {
     // The damaged image would be the error if any work had begun.
     sandbox.write(&image, "not an image");
     sandbox.fails("train objects -o absent/model", 1, &["absent/model", "cannot be written"]);
+    for output in ["new/", &"n".repeat(300)] {
+        sandbox.fails(&format!("train objects -o {output}"), 1, &["cannot be written"]);
+    }
     sandbox.fails("encode objects --model model -o objects", 1, &["cannot be written"]);
 }
 
@@ -115,6 +139,7 @@ fn wrong_usage_exits_with_2() {
         ("eval objects --protocol washington", "--splits"),
         ("eval objects --folds 10", "9 groups"),
         ("eval objects --gamma 2", "gamma"),
+        ("inspect objects --intrinsics 525,525,319", "neither four numbers"),
         ("inspect objects --depth-scale 0", "--depth-scale"),
     ] {
         sandbox.fails(line, 2, &[word]);

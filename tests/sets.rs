@@ -186,3 +186,23 @@ fn a_cloud_in_map_coordinates_gives_the_vector_that_it_has_at_the_origin() {
     let facts = &sandbox.json("inspect two.xyz")[0];
     assert_eq!((&facts["points"], &facts["centroid"]), (&2.into(), &[2.0, 3.0, 5.0].into()));
 }
+
+#[test]
+fn a_model_samples_meshes_as_its_training_did() {
+    let sandbox = Sandbox::new();
+    sandbox.write("mesh.obj", "v 0 0 0\nv 1 0 0\nv 0 1 2\nf 1 2 3\n");
+    sandbox.ok("train mesh.obj --method 3dmfv --grid 2 --mesh-samples 0 -o first");
+    sandbox.ok("train mesh.obj --from first -o model");
+    let vector = |options| sandbox.encode(&format!("mesh.obj --model model {options}"));
+    assert_eq!(vector(""), vector("--mesh-samples 0"));
+    assert_ne!(vector(""), vector("--mesh-samples 2048"));
+}
+
+#[test]
+fn clouds_in_text_that_are_given_as_sets_name_the_option() {
+    let sandbox = Sandbox::new();
+    sandbox.write("clouds/a.txt", "1 2 3\n4 5 6\n");
+    for data in ["clouds", "clouds/a.txt"] {
+        sandbox.fails(&format!("train {data} --method fisher -o model"), 1, &["--clouds"]);
+    }
+}

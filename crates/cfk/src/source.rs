@@ -30,6 +30,11 @@ pub trait Source: Sync {
     fn cloud(&self, _row: usize) -> Result<Cloud> {
         Err(Error::Input("it is not a point cloud".into()))
     }
+
+    /// The points that are drawn from a mesh, if it can read meshes; a model keeps this.
+    fn mesh_samples(&self) -> Option<usize> {
+        None
+    }
 }
 
 /// A [`Source`] of inputs that are already in memory.
@@ -117,5 +122,9 @@ impl Source for cfk_data::Dataset {
 
     fn cloud(&self, row: usize) -> Result<Cloud> {
         self.cloud(&self.rows[row])
+    }
+
+    fn mesh_samples(&self) -> Option<usize> {
+        (self.kind() != Kind::Frames).then_some(self.options().mesh_samples)
     }
 }

@@ -2,9 +2,10 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use cfk::formats::{self, Dataset, ReadOptions};
-use cfk::{Error, Features, Intrinsics, Kind, Object, Objects, Result, Row, Source};
+use cfk::{Error, Features, Intrinsics, Kind, Model, Object, Objects, Result, Row, Source};
 use clap::Args;
 
 use super::numbers;
@@ -39,9 +40,12 @@ pub struct DataArgs {
     /// Values for each point of a .bin cloud
     #[arg(long, value_name = "N", help_heading = INPUT)]
     columns: Option<usize>,
-    /// Points to sample from a mesh by area; 0 takes its vertices
-    #[arg(long, value_name = "N", default_value_t = ReadOptions::default().mesh_samples, help_heading = INPUT)]
-    mesh_samples: usize,
+    /// Points to sample from a mesh by area; 0 takes its vertices [default: the model's, or 2048]
+    #[arg(long, value_name = "N", help_heading = INPUT)]
+    mesh_samples: Option<usize>,
+    /// That of the model, once one is read.
+    #[arg(skip)]
+    model_mesh_samples: OnceLock<Option<usize>>,
     /// Seeds every random choice
     #[arg(long, value_name = "S", default_value_t = 0)]
     pub seed: u64,
@@ -61,11 +65,12 @@ impl DataArgs {
 
     /// Lists the inputs as `kind`, and passes on what was noticed about them.
     pub fn open(&self, kind: Kind, terminal: &Terminal) -> Result<Dataset> {
+        let mesh_samples = self.mesh_samples.or(self.model_mesh_samples.get().copied().flatten());
         let options = ReadOptions {
             depth_scale: self.depth_scale,
             sun_depth: self.sun_depth,
             columns: self.columns,
-            mesh_samples: self.mesh_samples,
+            mesh_samples: mesh_samples.unwrap_or(ReadOptions::default().mesh_samples),
             seed: self.seed,
             intrinsics: self.intrinsics()?,
         };
@@ -78,14 +83,18 @@ impl DataArgs {
     pub fn intrinsics(&self) -> Result<Option<Intrinsics>> {
         let read = |text: &String| match numbers(text) {
             Some([fx, fy, cx, cy]) => Ok(Intrinsics { fx, fy, cx, cy }),
-            None => formats::read_intrinsics(Path::new(text)),
+            None if Path::new(text).exists() => formats::read_intrinsics(Path::new(text)),
+            None => Err(Error::Setting(format!(
+                "--intrinsics {text} is neither four numbers, FX,FY,CX,CY, nor a file"
+            ))),
         };
         self.intrinsics.as_ref().map(read).transpose()
     }
 
-    /// Gives `features` the camera that was asked for.
-    pub fn set_camera(&self, features: &mut Features) -> Result<()> {
-        if let (Features::Cfk(model), Some(camera)) = (features, self.intrinsics()?) {
+    /// Gives `model` the camera that was asked for, and takes its sampling of meshes as the default.
+    pub fn adopt(&self, model: &mut Model) -> Result<()> {
+        self.model_mesh_samples.get_or_init(|| model.mesh_samples);
+        if let (Features::Cfk(model), Some(camera)) = (&mut model.features, self.intrinsics()?) {
             model.settings.intrinsics = camera;
         }
         Ok(())

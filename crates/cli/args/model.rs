@@ -153,13 +153,13 @@ impl ModelArgs {
     }
 }
 
-/// Reads a model or a mixture, and gives it the camera that was asked for.
+/// Reads a model or a mixture, and settles its camera and how its inputs are read.
 pub fn load_model(path: &Path, data: &DataArgs) -> Result<Model> {
     let mut model = if path.extension().is_some_and(|end| end.eq_ignore_ascii_case("npz")) {
         Features::from(FisherModel::from(formats::read_gmm(path)?)).into()
     } else {
         Model::load(path)?
     };
-    data.set_camera(&mut model.features)?;
+    data.adopt(&mut model)?;
     Ok(model)
 }

@@ -40,6 +40,13 @@ impl Train {
         // The draft is made again after the work, so that a kill in between leaves none behind.
         drop(AtomicFile::create(&self.output)?);
 
+        let unsplit = dataset.rows.iter().filter(|row| row.split.is_none()).count();
+        if (1..dataset.rows.len()).contains(&unsplit) {
+            terminal.note(format_args!(
+                "rows left out, as they have no split and others do: {unsplit}"
+            ));
+        }
+
         let Trained { model, inputs, mixtures } =
             self.work.run(terminal, |engine, job| engine.train(&dataset, &training, job))?;
         model.save(&self.output)?;

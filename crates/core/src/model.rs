@@ -15,13 +15,15 @@ pub struct Model {
     pub features: Features,
     /// From vectors to classes.
     pub classifier: Option<Arc<Classifier>>,
+    /// The points that training drew from a mesh, or 0 for its vertices.
+    pub mesh_samples: Option<usize>,
     /// The settings that training used, kept as a record.
     pub training: serde_json::Value,
 }
 
 impl From<Features> for Model {
     fn from(features: Features) -> Self {
-        Self { features, classifier: None, training: serde_json::Value::Null }
+        Self { features, classifier: None, mesh_samples: None, training: serde_json::Value::Null }
     }
 }
 

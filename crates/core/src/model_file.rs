@@ -33,6 +33,8 @@ struct Header {
     format_version: u64,
     features: FeaturesHeader,
     classifier: Option<ClassifierHeader>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    mesh_samples: Option<usize>,
     training: serde_json::Value,
 }
 
@@ -117,6 +119,7 @@ impl Model {
                 .classifier
                 .as_ref()
                 .map(|classifier| tensors.add_classifier(classifier, &self.features)),
+            mesh_samples: self.mesh_samples,
             training: self.training.clone(),
         };
         // Going through text gives each float32 its shortest digits.
@@ -189,7 +192,12 @@ impl Stored<'_> {
         features.validate()?;
         let classifier =
             header.classifier.map(|header| self.classifier(header, &features)).transpose()?;
-        Ok(Model { features, classifier: classifier.map(Arc::new), training: header.training })
+        Ok(Model {
+            features,
+            classifier: classifier.map(Arc::new),
+            mesh_samples: header.mesh_samples,
+            training: header.training,
+        })
     }
 
     fn features(&self, header: FeaturesHeader) -> Result<Features> {

@@ -45,7 +45,7 @@ impl Trainer<'_> {
         let (gmm, training) = self.fit_mixture(&descriptors, settings.gaussians)?;
         let modalities = vec![ModalityModel { modality, filters, pca, gmm }];
         let model = CfkModel { settings: settings.clone(), modalities, depth_range: None };
-        Ok(Model { features: Features::Cfk(model), classifier: None, training })
+        Ok(Model { training, ..Features::Cfk(model).into() })
     }
 }
 

@@ -44,7 +44,13 @@ impl Engine {
         let all = source.rows();
         let wanted = all.iter().any(|row| row.split.is_some()).then_some(Split::Train);
         let rows: Vec<_> = (0..all.len()).filter(|&row| all[row].split == wanted).collect();
-        cfk_core::ensure!(!rows.is_empty(), Input, "the data has no rows to train on");
+        cfk_core::ensure!(
+            !rows.is_empty(),
+            Input,
+            "the data has no rows to train on: none of its {} rows has the split `train`, and {} have no split",
+            all.len(),
+            all.iter().filter(|row| row.split.is_none()).count()
+        );
         let labelled = rows.iter().any(|&row| all[row].label.is_some());
         let labels = |rows: &[usize]| -> Result<Vec<_>> {
             rows.iter().filter(|_| labelled).map(|&row| label(&all[row])).collect()
@@ -66,6 +72,7 @@ impl Engine {
             let shares = shares(&session.survey.modalities, training.gamma);
             classifier.heads.iter_mut().zip(shares).for_each(|(head, share)| head.share = share);
         }
+        model.mesh_samples = source.mesh_samples();
         model.training = serde_json::json!({
             "settings": record(training), "inputs": inputs, "mixtures": mixtures,
         });

@@ -26,6 +26,7 @@ struct Note {
     /// Of the decoded input, so that it also covers the options that it was read with.
     digest: u64,
     median_depth: Option<f32>,
+    depth_unit_assumed: bool,
     modalities: Vec<Modality>,
     dimensions: usize,
 }
@@ -64,6 +65,7 @@ impl Survey {
             notes.insert(row, note);
             Ok(())
         })?;
+        reject_other_units(pass, &mut notes)?;
         Self::of_alike(pass, notes)
     }
 
@@ -112,6 +114,27 @@ impl Survey {
     }
 }
 
+/// Rejects the frames whose depth seems to be in another unit than most. One of them would widen
+/// the model's range of depths until no wrong unit was noticed.
+fn reject_other_units(pass: Pass, notes: &mut BTreeMap<usize, Note>) -> Result<()> {
+    const FACTOR: f32 = 100.0;
+    let mut depths: Vec<_> = notes.values().filter_map(|note| note.median_depth).collect();
+    depths.sort_unstable_by(f32::total_cmp);
+    let Some(&usual) = depths.get(depths.len().saturating_sub(1) / 2) else { return Ok(()) };
+    let is_far_off = |depth: f32| (depth / usual).max(usual / depth) >= FACTOR;
+    let is_suspect = |_: &usize, note: &mut Note| {
+        note.depth_unit_assumed && note.median_depth.is_some_and(is_far_off)
+    };
+    notes.extract_if(.., is_suspect).try_for_each(|(row, note)| {
+        let cause = format!(
+            "its depth reads as about {:.1} mm, and other frames' as {usual:.1} mm, so their units \
+             probably differ; save all in one unit, and give it with --depth-scale",
+            note.median_depth.unwrap_or_default()
+        );
+        pass.reject(row, Error::Input(cause))
+    })
+}
+
 /// What `method` demands of each input, unless the inputs decide that.
 fn demands(method: &Method, kind: Kind) -> Result<Option<Demands>> {
     let demands = match method {
@@ -141,8 +164,13 @@ impl Note {
         frame.color.iter().for_each(|color| absorb(&mut hash, color));
         frame.depth.iter().for_each(|depth| absorb(&mut hash, depth));
         frame.mask.iter().for_each(|mask| absorb(&mut hash, mask));
-        let median_depth = median_depth(frame);
-        Ok(Self { digest: hash.digest(), median_depth, modalities, dimensions: 0 })
+        Ok(Self {
+            digest: hash.digest(),
+            median_depth: median_depth(frame),
+            depth_unit_assumed: frame.depth_unit_assumed,
+            modalities,
+            dimensions: 0,
+        })
     }
 
     fn of_set(set: &DescriptorSet) -> Self {

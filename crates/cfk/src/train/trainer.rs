@@ -126,6 +126,7 @@ impl<'a> Trainer<'a> {
         Ok(Model {
             features: FisherModel { settings, pca, gmm }.into(),
             classifier: None,
+            mesh_samples: None,
             training,
         })
     }
