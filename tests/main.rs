@@ -5,6 +5,8 @@ mod browser;
 mod faults;
 mod frames;
 mod library;
+#[cfg(target_os = "linux")]
+mod limits;
 #[cfg(unix)]
 mod pages;
 mod protocols;
