@@ -14,6 +14,8 @@ struct Launch {
     weighted: u32,
     // What the variant's `measure` is multiplied by to give a log term.
     unit: f32,
+    // A row whose best term is below this has its terms compared by `far_terms`.
+    far_term: f32,
 }
 
 struct FourGaussians {
@@ -56,15 +58,32 @@ fn normalisers(member: Member) {
             }
         }
     }
-    share_in_row(vec4f(best.term, f32(best.gaussian), best.total, 0.0));
+    best = merge_row(best);
+    // For a far row that was only roughly the best, and is now what the others are measured from.
+    let far = best.term < launch.far_term;
+    var refined = Running(LOWEST, 0u, 0.0);
+    for (var four = lane; far && 4u * four < launch.gaussians; four += LANES) {
+        refined = merge(refined, summarise(far_terms(source, four, best.gaussian), 4u * four));
+    }
+    refined = merge_row(refined);
+    if far {
+        best = Running(best.term, refined.gaussian, refined.total);
+    }
     if lane == 0u && index < launch.rows {
-        for (var other = 1u; other < LANES; other++) {
-            let given = spilled_quad(other);
-            best = merge(best, Running(given.x, u32(given.y), given.z));
-        }
         let log_total = select(log(best.total), 0.0, launch.hard != 0u);
         row_normalisers[index] = Normaliser(best.term, best.gaussian, log_total);
     }
+}
+
+// Gives every lane of a row the merger of what all of them found.
+fn merge_row(own: Running) -> Running {
+    share_in_row(vec4f(own.term, f32(own.gaussian), own.total, 0.0));
+    var merged = Running(LOWEST, 0u, 0.0);
+    for (var other = 0u; other < LANES; other++) {
+        let given = spilled_quad(other);
+        merged = merge(merged, Running(given.x, u32(given.y), given.z));
+    }
+    return merged;
 }
 
 // The best of some terms, and the sum of their exponentials relative to it.
@@ -123,8 +142,11 @@ fn posteriors(task: Task, index: u32, block: u32, quad: u32) -> vec4f {
     let normaliser = row_normalisers[index];
     let is_best = 4u * four + vec4u(0u, 1u, 2u, 3u) == vec4u(normaliser.best_gaussian);
     // The two passes are compiled apart and may round apart, so the best is known by its number.
-    let below = max(normaliser.best_term - log_terms(index, four, quad), vec4f());
-    let gap = select(below, vec4f(), is_best);
+    var below = normaliser.best_term - log_terms(index, four, quad);
+    if normaliser.best_term < launch.far_term {
+        below = -far_terms(index, four, normaliser.best_gaussian);
+    }
+    let gap = select(max(below, vec4f()), vec4f(), is_best);
     let kept = is_best | (vec4(launch.hard == 0u) & (gap < gaussian_quads[four].negligible_gap));
     var weight = 1.0;
     if launch.weighted != 0u {

@@ -46,6 +46,11 @@ fn tight_terms(index: u32, four: u32) -> vec4f {
     return terms;
 }
 
+// No row that is given to this variant is far.
+fn far_terms(index: u32, four: u32, best: u32) -> vec4f {
+    return vec4f();
+}
+
 fn whiten(index: u32, quad: u32, axes: Axes) -> vec4f {
     let x = descriptors[index * ceil_div(launch.dimensions, 4u) + quad];
     return (x - axes.origin) * axes.inverse_reach;

@@ -1,8 +1,8 @@
 // The mixture in float32. Every difference x − mean is formed before it is squared, so nothing
-// cancels, however tight a Gaussian or far an outlier. The sums visit only the kept posteriors.
+// cancels, however tight a Gaussian. The sums visit only the kept posteriors.
 // `weights` holds the [dimensions, Gaussians] means and then the inverse deviations.
 
-// [Gaussians, dimensions]: the means again, in the order that the sums read them.
+// [2, Gaussians, dimensions]: the same again, in the order that the sums read them.
 @group(0) @binding(8) var<storage, read> centres: array<vec4f>;
 
 // For each Gaussian of a block and each 32 rows, a bit for each row whose posterior is kept.
@@ -39,6 +39,27 @@ fn measure(sums: ptr<function, Sums>, index: u32, tile: u32) {
 // No Gaussian is too tight for `measure`.
 fn tight_terms(index: u32, four: u32) -> vec4f {
     return vec4f();
+}
+
+// The terms of Gaussians 4 · four and on, less that of `best`. The difference of two z is formed
+// from the differences of the parameters, so what Gaussians share cancels exactly.
+fn far_terms(index: u32, four: u32, best: u32) -> vec4f {
+    let quads = ceil_div(launch.dimensions, 4u);
+    let scales = launch.gaussians * quads;
+    var terms = gaussian_quads[four].log_peak - gaussian_quads[best / 4u].log_peak[best % 4u];
+    for (var slot = 0u; slot < min(4u, launch.gaussians - min(4u * four, launch.gaussians)); slot++) {
+        var excess = vec4f();
+        for (var quad = 0u; quad < quads; quad++) {
+            let own = (4u * four + slot) * quads + quad;
+            let other = best * quads + quad;
+            let offset = descriptors[index * quads + quad] - centres[other];
+            let change = offset * (centres[scales + own] - centres[scales + other])
+                + (centres[other] - centres[own]) * centres[scales + own];
+            excess += change * (change + 2.0 * offset * centres[scales + other]);
+        }
+        terms[slot] -= 0.5 * total_of(excess);
+    }
+    return select(vec4f(LOWEST), max(terms, vec4f(LOWEST)), within(four, launch.gaussians));
 }
 
 fn squares(x: vec4f, mean: vec4f, scale: vec4f) -> mat4x4f {

@@ -88,8 +88,8 @@ impl LogMixture {
 
     /// `[M]`: how far below a descriptor's best log term each Gaussian's must lie to be left out.
     ///
-    /// The power α turns a share ε of a vector's L1 norm into a relative error of about ε^α, so a
-    /// descriptor may lose ε = tolerance^(1/α) of its terms. Each Gaussian gets 1/M of that, less
+    /// The power α turns a lost share ε of a Gaussian's terms into a relative error of about ε^α,
+    /// and M such errors add in squares, so each may lose (tolerance / √M)^(1/α). That is divided by
     /// what the Fisher vector multiplies its posterior by: 1/√w, and z², which exceeds the best
     /// Gaussian's by at most twice the gap and twice the difference in `log_peak`.
     pub fn negligible_gaps(&self, precision: Precision, alpha: f32) -> Array1<f64> {
@@ -97,15 +97,25 @@ impl LogMixture {
         const WIDEST: f64 = 80.0;
         let (gaussians, dimensions) = self.inverse_sigma.dim();
         // Above ½, the L2 norm is ruled by a few large values rather than by the L1 norm.
-        let budget =
-            -precision.tolerance().ln() / f64::from(alpha.min(0.5)) + (gaussians as f64).ln();
+        let allowed = precision.tolerance() / (gaussians as f64).sqrt();
+        let budget = -allowed.ln() / f64::from(alpha.min(0.5));
         let heaviest = self.weights.fold(0.0, |most: f64, &weight| most.max(weight));
-        let flattest = self.log_peak.fold(f64::INFINITY, |least, &peak| least.min(peak));
+        let flattest = self.flattest_peak();
         Array1::from_shape_fn(gaussians, |k| {
             let gap = budget + 0.5 * (heaviest / self.weights[k]).ln();
             (gap + (2.0 * (gap + self.log_peak[k] - flattest) / dimensions as f64).ln_1p())
                 .min(WIDEST)
         })
+    }
+
+    /// A descriptor whose best log term is below this is far from every Gaussian. Float32 would
+    /// round away what tells its terms apart, if Gaussians share a variance where it lies far out.
+    pub fn far_term(&self) -> f64 {
+        self.flattest_peak() - 1024.0 - self.inverse_sigma.ncols() as f64
+    }
+
+    fn flattest_peak(&self) -> f64 {
+        self.log_peak.fold(f64::INFINITY, |least, &peak| least.min(peak))
     }
 }
 

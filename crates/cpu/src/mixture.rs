@@ -64,6 +64,7 @@ pub struct Mixture {
     pub gaps: Vec<f32>,
     /// `[M, lines]`: the mean and 1/σ.
     parameters: Vec<[Line; 2]>,
+    far_term: f32,
     assignment: Assignment,
     screen: OnceLock<Screen>,
 }
@@ -110,6 +111,7 @@ impl Mixture {
                 .zip(padded_rows(folded.inverse_sigma.view()))
                 .map(Into::into)
                 .collect(),
+            far_term: folded.far_term() as f32,
             assignment: settings.assignment,
             screen: OnceLock::new(),
         }
@@ -163,7 +165,7 @@ impl Mixture {
                 let mut weights = PerDescriptor::default();
                 source.weights(members.start, &mut floats_mut(&mut weights)[..count]);
                 let (best, totals) =
-                    dispatch!(self.level.level, simd => self.share(simd, &weights, block));
+                    dispatch!(self.level.level, simd => self.share(simd, rows, &weights, block));
                 dispatch!(self.level.level, simd => self.gather(simd, rows, block, &mut sums));
                 sums.count += f64::from(floats(&weights).iter().sum::<f32>());
                 if source.wants_likelihood() {
@@ -265,6 +267,7 @@ impl Mixture {
     fn share<S: Simd>(
         &self,
         simd: S,
+        rows: &[Shelf],
         weights: &PerDescriptor,
         block: &mut Block,
     ) -> (PerDescriptor, PerDescriptor) {
@@ -272,6 +275,17 @@ impl Mixture {
         for &gaussian in &block.active {
             for (best, terms) in best.iter_mut().zip(&block.terms[usize::from(gaussian)]) {
                 *best = best.max(terms.load(simd));
+            }
+        }
+        let mut stored = (PerDescriptor::default(), PerDescriptor::default());
+        for (index, best) in best.iter_mut().enumerate() {
+            stored.0[index].store(*best);
+            let far = best.simd_lt(self.far_term) & best.simd_gt(f32::MIN);
+            if far.any_true() {
+                for lane in (0..LANES).filter(|&lane| far.test(lane)) {
+                    self.compare_far(rows, index * LANES + lane, stored.0[index].0[lane], block);
+                }
+                *best = far.select(f32x16::splat(simd, 0.0), *best);
             }
         }
         let mut taken = 0;
@@ -299,9 +313,7 @@ impl Mixture {
                 terms.store(relative);
             }
         }
-        let mut stored = (PerDescriptor::default(), PerDescriptor::default());
         for (index, weights) in weights.iter().enumerate() {
-            stored.0[index].store(best[index]);
             stored.1[index].store(totals[index]);
             // The best term counts 1, so only the lanes past the last descriptor are raised.
             let scale = weights.load(simd) / totals[index].max(1.0);
@@ -311,6 +323,30 @@ impl Mixture {
             }
         }
         stored
+    }
+
+    /// Redoes the terms of a far descriptor in float64, relative to the best of them.
+    #[cold]
+    fn compare_far(&self, rows: &[Shelf], member: usize, rough_best: f32, block: &mut Block) {
+        let exact = |gaussian: usize| {
+            if rough_best - floats(&block.terms[gaussian])[member]
+                > self.gaps[gaussian] - 1e-4 * rough_best
+            {
+                return f64::NEG_INFINITY;
+            }
+            let square = |dimension: usize| {
+                let (mean, inverse_sigma) = self.parameter(gaussian, dimension);
+                let value = rows[dimension / LANES][member].0[dimension % LANES];
+                ((f64::from(value) - f64::from(mean)) * f64::from(inverse_sigma)).powi(2)
+            };
+            f64::from(self.log_peaks[gaussian])
+                - 0.5 * (0..self.dimensions).map(square).sum::<f64>()
+        };
+        let terms: Vec<f64> = block.active.iter().map(|&gaussian| exact(gaussian.into())).collect();
+        let best = terms.iter().copied().fold(f64::MIN, f64::max);
+        for (&gaussian, term) in block.active.iter().zip(terms) {
+            floats_mut(&mut block.terms[usize::from(gaussian)])[member] = (term - best) as f32;
+        }
     }
 
     #[inline(always)]

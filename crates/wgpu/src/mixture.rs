@@ -91,6 +91,7 @@ impl Mixture {
             record_len,
             hard: settings.assignment == Assignment::Hard,
             unit: form.term_unit as f32,
+            far_term: expansion.map_or((mixture.far_term() - log_offset) as f32, |_| f32::MIN),
             weights: &gpu.table(&form.weights.words)?,
             gaussian_quads: &gpu.table(&gaussian_quads)?,
             centres: &form.centres,
@@ -154,10 +155,11 @@ impl Form {
         let mut weights = Weights::new(tiles);
         weights.push(gmm.means().mapv(f64::from).view());
         weights.push(mixture.inverse_sigma.view());
-        let means = Vec::from_iter(gmm.means().iter().copied());
+        let scales = mixture.inverse_sigma.iter().map(|&scale| scale as f32);
+        let parameters = Vec::from_iter(gmm.means().iter().copied().chain(scales));
         Ok(Self {
             weights,
-            centres: backend.gpu.table(&pad_rows(&means, gmm.dimensions()))?,
+            centres: backend.gpu.table(&pad_rows(&parameters, gmm.dimensions()))?,
             constant: &mixture.log_peak - 0.5 * gmm.dimensions() as f64,
             term_unit: -0.5,
             tight_centres: Array1::zeros(gmm.gaussians()),

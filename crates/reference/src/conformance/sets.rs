@@ -116,6 +116,13 @@ fn inputs() -> Result<Vec<(&'static str, Gmm, Assignment, Set)>> {
     let mask = Array1::from_shape_fn(701, |n| f32::from(n >= 600));
     let mut outlying = set.rows().to_owned();
     outlying.row_mut(350).mapv_inplace(|value| 3000.0 * value);
+    let (mut alike_means, mut alike_variances) = (means.clone(), variances.clone());
+    alike_means.column_mut(5).fill(0.25);
+    alike_variances.column_mut(5).fill(1e-4);
+    let alike = changed(alike_means, alike_variances)?;
+    let mut far_in_common = set.rows().to_owned();
+    far_in_common.column_mut(5).assign(&Array1::geomspace(0.25, 1e3, 701).unwrap_or_default());
+    let far_in_common = DescriptorSet::new(far_in_common)?;
     let mut rare = priors.clone();
     rare[3] = 1e-9;
     let rare = Gmm::new(&rare / rare.sum(), means.clone(), variances.clone())?;
@@ -145,6 +152,7 @@ fn inputs() -> Result<Vec<(&'static str, Gmm, Assignment, Set)>> {
         drawn("values near 1e6", changed(1e6 * means, 1e12 * variances)?, 300),
         drawn("values near 1e-6", changed(1e-6 * means, 1e-12 * variances)?, 300),
         given("a far outlier", DescriptorSet::new(outlying)?),
+        ("far outliers in a dimension that all share", alike, Assignment::Soft, far_in_common),
         given("weights", set.clone().with_weights(weights.clone())?),
         given("a mask", set.clone().with_weights(mask)?),
         ("hard assignment", usual.clone(), Assignment::Hard, set.clone()),
