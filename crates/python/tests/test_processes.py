@@ -39,6 +39,8 @@ def test_the_gil_is_released_and_ctrl_c_stops_the_work(fitted: dict[str, Case], 
         started.wait()
         signal.raise_signal(signal.SIGINT)
 
+    # A shell starts background jobs with Ctrl-C ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # The other thread now gets the GIL only when this one gives it up.
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1e4)
