@@ -149,3 +149,34 @@ fn each_point_of_an_ablation_is_what_that_setting_gives_alone() {
         cpu().evaluate(&dataset, &training, &Protocol::Split.into(), Job::default()).unwrap();
     assert_eq!(pyramid[0].accuracy, flat.summary.accuracy);
 }
+
+#[test]
+fn folds_leave_the_test_split_alone() {
+    let mut rows = Vec::from_iter((0..36).map(|index| row(index % 2, index / 6)));
+    rows[24..].iter_mut().for_each(|row| row.split = Some(Split::Test));
+    let evaluation = divide(&rows, Protocol::Folds(2));
+    assert!(evaluation.outcomes.iter().all(|outcome| outcome.row < 24));
+    assert!(evaluation.summary.trials.iter().all(|trial| trial.train + trial.test == 24));
+    assert!(evaluation.summary.caveats.iter().any(|caveat| caveat.ends_with("alone: 12.")));
+}
+
+#[test]
+fn test_frames_may_lie_farther_away_and_copies_are_reported() {
+    let mut rows = OBJECTS.rows();
+    let mut frames = Vec::from_iter((0..rows.len()).map(|index| OBJECTS.frame(index)));
+    for (frame, row) in frames.iter_mut().zip(&rows) {
+        frame.depth_unit_assumed = true;
+        if row.split == Some(Split::Test) {
+            frame.depth = frame.depth.take().map(|depth| 8.0 * depth);
+        }
+    }
+    frames.push(frames[0].clone());
+    rows.push(Row { split: Some(Split::Test), ..rows[0].clone() });
+    let mut source = InMemory::new(&frames);
+    source.rows_mut().clone_from_slice(&rows);
+    let experiment = Protocol::Split.into();
+    let summary =
+        cpu().evaluate(&source, &small_training(), &experiment, Job::default()).unwrap().summary;
+    assert_eq!(summary.test, 10.0);
+    assert_eq!(summary.caveats, ["Test rows whose input is also that of a training row: 1."]);
+}

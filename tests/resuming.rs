@@ -90,3 +90,17 @@ fn a_training_that_is_killed_gives_the_same_model() {
     assert!(sandbox.read("resumed") == sandbox.read("model"));
     assert!(sandbox.list("work").is_empty());
 }
+
+#[test]
+fn work_stays_until_the_model_is_saved() {
+    let (sandbox, training) = (Sandbox::new(), small_training());
+    let dataset = Dataset::rendered(OBJECTS).unwrap();
+    let job = Job { scratch: Some(&sandbox), ..Default::default() };
+    let engine = cpu();
+    let unsaved = engine
+        .train_and_keep(&dataset, &training, job, |model| model.save(sandbox.join("no/folder")));
+    assert!(unsaved.is_err());
+    assert_eq!(sandbox.list(".").len(), 1);
+    engine.train(&dataset, &training, job).unwrap();
+    assert_eq!(sandbox.list(".").len(), 0);
+}

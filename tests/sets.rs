@@ -206,3 +206,15 @@ fn clouds_in_text_that_are_given_as_sets_name_the_option() {
         sandbox.fails(&format!("train {data} --method fisher -o model"), 1, &["--clouds"]);
     }
 }
+
+#[test]
+fn a_set_that_overflows_is_named_or_skipped() {
+    let sandbox = Sandbox::new();
+    write_mixture(&sandbox, &[1.0], &array![[0.0]], &array![[1e-30]]);
+    for (name, value) in [("a.npy", 2e-15), ("b.npy", 1e11), ("c.npy", -2e-15)] {
+        sandbox.write_array(name, &array![[value]]);
+    }
+    sandbox.fails("encode a.npy b.npy c.npy --model gmm -o out.npy", 1, &["b.npy", "float32"]);
+    let kept = sandbox.encode("a.npy b.npy c.npy --model gmm --skip-bad --alpha 1 --no-l2");
+    assert!(relative_error(&kept, &array![[2.0, 2.12132], [-2.0, 2.12132]]) < 1e-5, "{kept}");
+}

@@ -4,6 +4,8 @@ use std::slice;
 use std::sync::Arc;
 
 use cfk_core::{CloudEncoder, FrameEncoder, SetEncoder, ensure};
+use half::f16;
+use half::slice::HalfFloatSliceExt;
 use ndarray::{Array1, Array2, ArrayView2};
 
 use crate::input::{Batch, Demands, cloud_as_set};
@@ -26,6 +28,8 @@ enum Kernel {
     Sets(Box<dyn SetEncoder>),
     Clouds(Box<dyn CloudEncoder>),
 }
+
+type Run<'a, V> = dyn Fn(Batch, &mut [V]) -> Result<()> + Sync + 'a;
 
 /// What a classifier makes of one input.
 #[derive(Clone, Debug, PartialEq)]
@@ -122,6 +126,27 @@ impl Encoder {
         self.stream(Pass { source, rows, stage: "encoding", job }, Output::Vector, sink)
     }
 
+    /// Like [`encode_source`](Self::encode_source), rounded to halves. For frames a GPU does the
+    /// rounding, which halves what it sends back.
+    pub fn encode_source_f16(
+        &self,
+        source: &dyn Source,
+        job: Job,
+        sink: impl FnMut(usize, &[f16]) -> Result<()>,
+    ) -> Result<()> {
+        let rows = &Vec::from_iter(0..source.rows().len());
+        let run = |batch: Batch, halves: &mut [f16]| match (&self.kernel, batch) {
+            (Kernel::Frames(encoder), Batch::Frames(frames)) => encoder.encode_f16(frames, halves),
+            _ => {
+                let mut values = vec![0.0; halves.len()];
+                self.run(batch, Output::Vector, &mut values)?;
+                halves.convert_from_f32_slice(&values);
+                Ok(())
+            }
+        };
+        self.stream_with(Pass { source, rows, stage: "encoding", job }, self.row_len, &run, sink)
+    }
+
     /// Like [`encode_source`](Self::encode_source), for classes.
     pub fn classify_source(
         &self,
@@ -140,32 +165,55 @@ impl Encoder {
         output: Output,
         sink: impl FnMut(usize, &[f32]) -> Result<()>,
     ) -> Result<()> {
+        let run = |batch: Batch, values: &mut [f32]| self.run(batch, output, values);
+        self.stream_with(pass, self.len(output)?, &run, sink)
+    }
+
+    /// Has `run` make `len` values of each input.
+    fn stream_with<V: Copy + Default + Send>(
+        &self,
+        pass: Pass,
+        len: usize,
+        run: &Run<V>,
+        sink: impl FnMut(usize, &[V]) -> Result<()>,
+    ) -> Result<()> {
         let (source, images) = (pass.source, self.demands.images());
         self.demands.check_kind(source.kind())?;
         match source.kind() {
-            Kind::Frames => self.stream_of(pass, |row| source.frame(row, images), output, sink),
-            Kind::Sets => self.stream_of(pass, |row| source.set(row), output, sink),
-            Kind::Clouds => self.stream_of(pass, |row| source.cloud(row), output, sink),
+            Kind::Frames => self.stream_of(pass, |row| source.frame(row, images), len, run, sink),
+            Kind::Sets => self.stream_of(pass, |row| source.set(row), len, run, sink),
+            Kind::Clouds => self.stream_of(pass, |row| source.cloud(row), len, run, sink),
         }
     }
 
-    fn stream_of<I: Input + Footprint>(
+    fn stream_of<I: Input + Footprint, V: Copy + Default + Send>(
         &self,
         pass: Pass,
         load: impl Fn(usize) -> Result<I> + Sync,
-        output: Output,
-        mut sink: impl FnMut(usize, &[f32]) -> Result<()>,
+        len: usize,
+        run: &Run<V>,
+        mut sink: impl FnMut(usize, &[V]) -> Result<()>,
     ) -> Result<()> {
-        let len = self.len(output)?;
         let fit = |bytes: u64, values: usize| (bytes as usize / (size_of::<f32>() * values)).max(1);
         let batch = match &self.kernel {
             Kernel::Frames(encoder) => encoder.batch_size().min(fit(pass.job.memory / 8, len)),
             _ => fit(pass.job.batch_bytes(), self.row_len),
         };
         let load = |row| load(row).and_then(|input| self.check(&input).map(|()| input));
-        let work = |inputs: Vec<I>, values: &mut Vec<f32>| {
-            values.resize(inputs.len() * len, 0.0);
-            self.run(I::batch(&inputs), output, values)
+        let work = |rows: &mut Vec<usize>, inputs: Vec<I>, values: &mut Vec<V>| {
+            values.resize(inputs.len() * len, V::default());
+            let outcome = run(I::batch(&inputs), values);
+            if !matches!(outcome, Err(Error::Input(_))) {
+                return outcome;
+            }
+            // Only the kernel can tell that an input overflows; going one by one finds which.
+            for (row, input) in std::mem::take(rows).into_iter().zip(inputs.chunks(1)) {
+                match run(I::batch(input), &mut values[rows.len() * len..][..len]) {
+                    Ok(()) => rows.push(row),
+                    Err(error) => pass.reject(row, error)?,
+                }
+            }
+            Ok(())
         };
         let mut any = pass.rows.is_empty();
         pass.batches(batch, load, work, |rows, values| {

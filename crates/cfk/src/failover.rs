@@ -144,6 +144,10 @@ impl FrameEncoder for Failover<Box<dyn FrameEncoder>> {
         self.run(|encoder| encoder.encode(frames, rows))
     }
 
+    fn encode_f16(&self, frames: &[Frame], rows: &mut [half::f16]) -> Result<()> {
+        self.run(|encoder| encoder.encode_f16(frames, rows))
+    }
+
     fn score(&self, frames: &[Frame], scores: &mut [f32]) -> Result<()> {
         self.run(|encoder| encoder.score(frames, scores))
     }

@@ -16,7 +16,8 @@ pub struct Job<'a> {
     /// Hears of each input that cannot be used, which is then left out. Without it, the first
     /// such input ends the job.
     pub skip_bad: Option<&'a (dyn Fn(&Error) + Sync)>,
-    /// The bytes of memory that the job may use. Too few are an error before the work starts.
+    /// The bytes of memory that the job may use. For training, too few are an error before the
+    /// work starts; encoding sizes its batches by it, and holds the model besides.
     pub memory: u64,
     /// Where training keeps its features and finished stages, so that the same job resumes after
     /// it was stopped. Without one they go to a temporary folder, and nothing resumes.
@@ -53,7 +54,7 @@ impl Pass<'_> {
         mut sink: impl FnMut(usize, T) -> Result<()>,
     ) -> Result<()> {
         const BATCH: usize = 256;
-        let pass_on = |loaded, output: &mut Vec<T>| {
+        let pass_on = |_: &mut Vec<usize>, loaded, output: &mut Vec<T>| {
             *output = loaded;
             Ok(())
         };
@@ -64,11 +65,12 @@ impl Pass<'_> {
 
     /// Runs batches of at most `batch` rows through three stages that overlap: while `work` has
     /// one, the next is loading, and `sink` has the rows and the output of the one before.
+    /// `work` removes any row that it gives no output for.
     pub fn batches<T: Footprint, O: Send>(
         self,
         batch: usize,
         load: impl Fn(usize) -> Result<T> + Sync,
-        work: impl Fn(Vec<T>, &mut Vec<O>) -> Result<()> + Sync,
+        work: impl Fn(&mut Vec<usize>, Vec<T>, &mut Vec<O>) -> Result<()> + Sync,
         mut sink: impl FnMut(&[usize], &mut Vec<O>) -> Result<()>,
     ) -> Result<()> {
         let mut waiting = self.rows;
@@ -80,11 +82,11 @@ impl Pass<'_> {
             if left == 0 {
                 return Ok(());
             }
-            let (rows, inputs) = self.usable(std::mem::take(&mut loaded))?;
+            let (mut rows, inputs) = self.usable(std::mem::take(&mut loaded))?;
             let mut worked = Ok(());
             rayon::in_place_scope(|scope| {
                 if !rows.is_empty() {
-                    scope.spawn(|_| worked = work(inputs, &mut next_output));
+                    scope.spawn(|_| worked = work(&mut rows, inputs, &mut next_output));
                 }
                 scope.spawn(|_| loaded = self.load(&waiting[..batch.min(waiting.len())], &load));
                 if finished.is_empty() { Ok(()) } else { sink(&finished, &mut output) }

@@ -78,11 +78,6 @@ impl FeatureStore {
         Ok(StoredRows { store: self, map, allowance: memory / 4, touched: AtomicU64::new(0) })
     }
 
-    /// Deletes the file.
-    pub fn remove(self) -> Result<()> {
-        fs::remove_file(&self.path).map_err(|cause| Error::file(&self.path, cause))
-    }
-
     fn keep_intact_rows(&mut self) -> io::Result<()> {
         let mut record = vec![0; record_bytes(self.row_len)];
         let whole = self.file.metadata()?.len() / record.len() as u64;
@@ -209,8 +204,6 @@ mod tests {
             let rows: Vec<_> = (0..mapped.count()).map(|index| mapped.row(index)).collect();
             assert_eq!(rows, (0..5).map(|index| expected.row(index)).collect::<Vec<_>>());
         }
-        store.remove().unwrap();
-        assert_eq!(fs::read_dir(directory.path()).unwrap().count(), 0);
     }
 
     #[test]

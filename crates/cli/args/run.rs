@@ -57,7 +57,7 @@ pub struct JobArgs {
     /// Report each input that cannot be used, and go on without it
     #[arg(long)]
     pub skip_bad: bool,
-    /// The most memory to use, such as 800M or 8G
+    /// The most memory for training, and for batches beside the model, such as 800M or 8G
     #[arg(long, value_name = "SIZE", default_value = "2G", value_parser = parse_size)]
     memory: u64,
     #[command(flatten)]

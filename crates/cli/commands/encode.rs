@@ -49,7 +49,13 @@ impl Encode {
             let mut writer = FeatureWriter::create(&self.output, columns, self.dtype, rows.len())?;
             self.job.run(terminal, None, |engine, job| {
                 let encoder = engine.encoder(&model)?;
-                encoder.encode_source(source, job, |row, vector| writer.push(&rows[row], vector))
+                match self.dtype {
+                    Dtype::F32 => encoder
+                        .encode_source(source, job, |row, vector| writer.push(&rows[row], vector)),
+                    Dtype::F16 => encoder.encode_source_f16(source, job, |row, vector| {
+                        writer.push_f16(&rows[row], vector)
+                    }),
+                }
             })?;
             writer.finish()
         })?;

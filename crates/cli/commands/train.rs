@@ -47,9 +47,9 @@ impl Train {
             ));
         }
 
-        let Trained { model, inputs, mixtures } =
-            self.work.run(terminal, |engine, job| engine.train(&dataset, &training, job))?;
-        model.save(&self.output)?;
+        let Trained { model, inputs, mixtures } = self.work.run(terminal, |engine, job| {
+            engine.train_and_keep(&dataset, &training, job, |model| model.save(&self.output))
+        })?;
 
         for (part, MixtureFit { log_likelihoods, converged }) in mixtures {
             let (steps, last) =

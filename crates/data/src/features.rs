@@ -62,17 +62,24 @@ impl FeatureWriter {
 
     /// Appends a vector and its line of the index together, so that they cannot shift.
     pub fn push(&mut self, row: &Row, vector: &[f32]) -> Result<()> {
+        match self.dtype {
+            Dtype::F32 => self.append(row, vector),
+            Dtype::F16 => self.push_f16(row, &Vec::from_f32_slice(vector)),
+        }
+    }
+
+    /// Like [`push`](Self::push), for a vector that is already rounded.
+    pub fn push_f16(&mut self, row: &Row, vector: &[f16]) -> Result<()> {
+        ensure!(self.dtype == Dtype::F16, Setting, "halves were given for a float32 file");
+        let overflows = vector.iter().fold(false, |any, value| any | value.is_infinite());
+        ensure!(!overflows, Setting, "{} has values beyond float16; write f32", row.name);
+        self.append(row, vector)
+    }
+
+    fn append<T: bytemuck::Pod>(&mut self, row: &Row, vector: &[T]) -> Result<()> {
         let (found, wanted) = (vector.len(), self.columns);
         ensure!(found == wanted, Input, "{} gave {found} values, not {wanted}", row.name);
-        let written = match self.dtype {
-            Dtype::F32 => self.values.write_all(bytemuck::cast_slice(vector)),
-            Dtype::F16 => {
-                let narrow = Vec::<f16>::from_f32_slice(vector);
-                let overflows = narrow.iter().fold(false, |any, value| any | value.is_infinite());
-                ensure!(!overflows, Setting, "{} has values beyond float16; write f32", row.name);
-                self.values.write_all(bytemuck::cast_slice(&narrow))
-            }
-        };
+        let written = self.values.write_all(bytemuck::cast_slice(vector));
         written.map_err(unwritable(self.features.path()))?;
         let (number, split) = (self.rows.to_string(), row.split.map(|split| split.to_string()));
         let cells = [

@@ -17,6 +17,8 @@ pub struct Coverage<'a> {
     /// The number of trials in the protocol, and of those that have something to test.
     pub planned: usize,
     pub possible: usize,
+    /// Test rows, over all trials, that are copies of training rows.
+    pub repeated: usize,
     /// The trials that are run.
     pub trials: &'a [Trial<'a>],
 }
@@ -93,12 +95,15 @@ impl Coverage<'_> {
 
     fn left_out(&self) -> impl Iterator<Item = String> {
         let Self { planned, possible, trials, .. } = *self;
-        let unsplit =
-            if *self.protocol == Protocol::Split { self.rows.len() - self.selected } else { 0 };
+        let unselected = self.rows.len() - self.selected;
+        let unsplit = if *self.protocol == Protocol::Split { unselected } else { 0 };
+        let reserved = if matches!(self.protocol, Protocol::Folds(_)) { unselected } else { 0 };
         let untrained: usize = trials.iter().map(|trial| trial.untrained).sum();
         let counted = [
             (self.selected - self.usable.len(), "Bad inputs that were skipped".to_owned()),
             (unsplit, "Rows that were left out because they are in neither split".into()),
+            (reserved, "Rows of the `test` split, which cross-validation leaves alone".into()),
+            (self.repeated, "Test rows whose input is also that of a training row".into()),
             (untrained, "Test rows that were left out because nothing trains their class".into()),
             (planned - possible, format!("Trials, of {planned}, that have nothing to test")),
             (possible - trials.len(), format!("Trials, of {planned}, that were not asked for")),

@@ -7,6 +7,8 @@ mod protocol;
 mod result;
 mod scores;
 
+use std::collections::HashSet;
+
 use cfk_core::ensure;
 
 pub use ablation::Ablation;
@@ -67,8 +69,27 @@ impl Engine {
             protocol.name()
         );
         let (selected, trials) = (selected.len(), trials.as_slice());
-        let coverage =
-            Coverage { protocol, training, rows, selected, usable, planned, possible, trials };
+        let repeated = |trial: &Trial| {
+            let trained = HashSet::<u64>::from_iter(session.survey.digests(&trial.train));
+            session
+                .survey
+                .digests(&trial.test)
+                .iter()
+                .filter(|&test| trained.contains(test))
+                .count()
+        };
+        let repeated = trials.iter().map(repeated).sum();
+        let coverage = Coverage {
+            protocol,
+            training,
+            rows,
+            selected,
+            usable,
+            planned,
+            possible,
+            repeated,
+            trials,
+        };
         let (paper, caveats) = coverage.assess();
 
         let run = Run { session: &session, protocol, trials };

@@ -14,7 +14,8 @@ use crate::{Error, Result, Row, Split};
 pub enum Protocol {
     /// One trial, by each row's own split.
     Split,
-    /// Cross-validation in this many folds. Each group, by default an instance, is in one fold.
+    /// Cross-validation in this many folds. Each group, by default an instance, is in one fold,
+    /// and rows that are marked as test rows are in none.
     Folds(usize),
     /// The paper's category recognition on every fifth frame, with each trial's test instances.
     Washington(Vec<Vec<String>>),
@@ -75,7 +76,7 @@ impl Protocol {
     pub(crate) fn select(&self, rows: &[Row]) -> Result<Vec<usize>> {
         let takes_part = |row: &Row| match self {
             Self::Split => row.split.is_some(),
-            Self::Folds(_) => true,
+            Self::Folds(_) => row.split != Some(Split::Test),
             Self::Washington(_) | Self::WashingtonInstance => row.frame.is_none_or(|n| n % 5 == 1),
             Self::TwoDThreeD => row.view.is_none_or(|view| view % 2 == 0),
         };

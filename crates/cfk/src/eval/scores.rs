@@ -88,7 +88,11 @@ impl TrialScores {
 
 impl PartScores {
     fn run(trainer: &Trainer, test: &[usize]) -> Result<Self> {
-        let (session, model, mut scores) = (trainer.session, trainer.model()?, Vec::new());
+        let (session, mut model, mut scores) = (trainer.session, trainer.model()?, Vec::new());
+        // Test rows have the training rows' unit, however much nearer or farther they lie.
+        if let Features::Cfk(cfk) = &mut model.features {
+            cfk.depth_range = None;
+        }
         trainer.stage("testing", |job| {
             let pass = session.pass(test, "testing", job);
             session.engine.encoder(&model)?.stream(pass, Output::Scores, |_, row| {

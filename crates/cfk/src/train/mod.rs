@@ -41,6 +41,18 @@ pub struct MixtureFit {
 impl Engine {
     /// Trains on the `train` rows of `source` if it has a split, and otherwise on all of them.
     pub fn train(&self, source: &dyn Source, training: &Training, job: Job) -> Result<Trained> {
+        self.train_and_keep(source, training, job, |_| Ok(()))
+    }
+
+    /// Like [`train`](Self::train), and gives the model to `keep` before the finished work is
+    /// removed. If it cannot be saved, the same job resumes at the end.
+    pub fn train_and_keep(
+        &self,
+        source: &dyn Source,
+        training: &Training,
+        job: Job,
+        keep: impl FnOnce(&Model) -> Result<()>,
+    ) -> Result<Trained> {
         let all = source.rows();
         let wanted = all.iter().any(|row| row.split.is_some()).then_some(Split::Train);
         let rows: Vec<_> = (0..all.len()).filter(|&row| all[row].split == wanted).collect();
@@ -76,6 +88,7 @@ impl Engine {
         model.training = serde_json::json!({
             "settings": record(training), "inputs": inputs, "mixtures": mixtures,
         });
+        keep(&model)?;
         session.finish();
         Ok(Trained { model, inputs, mixtures })
     }

@@ -7,7 +7,7 @@ use std::time::Instant;
 use super::survey::Survey;
 use super::work::{self, Work};
 use crate::job::Pass;
-use crate::{Engine, Job, Progress, Result, Source, Step, Training};
+use crate::{Engine, Error, Job, Progress, Result, Source, Step, Training};
 
 pub struct Session<'a> {
     pub engine: &'a Engine,
@@ -63,7 +63,10 @@ impl<'a> Session<'a> {
             Some((_, total)) => *total += elapsed,
             None => seconds.push((name.to_owned(), elapsed)),
         }
-        outcome
+        outcome.map_err(|error| match error {
+            Error::Input(cause) => Error::Input(format!("{title}: {cause}")),
+            other => other,
+        })
     }
 
     /// Removes the work, and gives the seconds by stage.

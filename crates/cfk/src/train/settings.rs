@@ -41,6 +41,7 @@ impl Training {
     pub fn validate(&self) -> Result<()> {
         let Self { gamma, cost, .. } = *self;
         ensure!((0.0..=1.0).contains(&gamma), Setting, "gamma is {gamma}; it must be from 0 to 1");
+        ensure!(self.em_steps > 0, Setting, "EM must take at least one step");
         if let Some(cost) = cost {
             ensure!(cost > 0.0 && cost.is_finite(), Setting, "C is {cost}; it must be positive");
         }

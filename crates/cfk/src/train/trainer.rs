@@ -81,7 +81,7 @@ impl<'a> Trainer<'a> {
     /// A model of this part alone.
     pub fn model(&self) -> Result<Model> {
         let (work, key) = (&self.session.work, self.key());
-        work.model(key, "model", || {
+        let model = work.model(key, "model", || {
             let mut model = work.model(key, "features", || self.learn_features())?;
             if let Features::Cfk(cfk) = &mut model.features {
                 let shape = self.modality.is_some_and(Modality::is_shape);
@@ -90,7 +90,9 @@ impl<'a> Trainer<'a> {
             }
             let classifier = self.classes.map(|classes| self.learn_classifier(&model, classes));
             Ok(Model { classifier: classifier.transpose()?.map(Arc::new), ..model })
-        })
+        })?;
+        work.discard(key, "vectors");
+        Ok(model)
     }
 
     pub fn stage<T>(&self, name: &str, stage: impl FnOnce(Job) -> Result<T>) -> Result<T> {
@@ -174,7 +176,6 @@ impl<'a> Trainer<'a> {
             let (vectors, count) = (store.map(job.memory)?, classes.labels.len());
             cfk_learn::train_svm(&vectors, &examples, count, &options, job.progress)
         })?;
-        store.remove()?;
         if let Some(standardiser) = standardiser {
             standardiser.fold_into(&mut svm);
         }
@@ -203,7 +204,8 @@ impl<'a> Trainer<'a> {
                 (cfk.settings.vector_len(), frames::sample_memory(cfk, &survey.modalities, rows))
             }
             Method::Fisher(FisherTraining { settings, gaussians, dimensions }) => {
-                (settings.vector_len(*gaussians, dimensions.unwrap_or(survey.dimensions)), 0)
+                let len = settings.vector_len(*gaussians, dimensions.unwrap_or(survey.dimensions));
+                (len, GmmOptions::new(*gaussians, 0).sample_bytes as u64)
             }
             Method::Fixed(features) => (features.parts()[0].1, 0),
         };
