@@ -176,8 +176,10 @@ impl Tally {
 }
 
 fn centroid_error(path: &Path, count: usize, centroid: [f64; 3]) -> Result<f64> {
-    // A .bin file does not say how many columns it has; nuScenes writes five.
-    let columns = path.to_string_lossy().ends_with(".pcd.bin").then_some(5);
+    // A .bin file does not say how many columns it has.
+    let columns =
+        path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"kitti"));
+    let columns = columns.then_some(4);
     let dataset =
         corpus::open(path, Kind::Clouds, ReadOptions { columns, ..ReadOptions::default() })?;
     let points = dataset.points(&dataset.rows[0])?;
