@@ -79,7 +79,7 @@ impl Clouds {
         let task = |range: Range<usize>| {
             let mut factors = self.factors.lend();
             dispatch!(self.level.level, simd => self.factor(simd, &points[range.clone()], negligible, &mut factors));
-            dispatch!(self.level.level, simd => self.pool(simd, &factors, range.len(), negligible))
+            self.pool(&factors, range.len(), negligible)
         };
         let merge = |pooled: &mut Vec<Pooled>, other: &Vec<Pooled>| {
             pooled.iter_mut().zip(other).for_each(|(pooled, other)| pooled.merge(other));
@@ -169,32 +169,20 @@ impl Clouds {
     }
 
     /// `[x, y, vector of the column]`.
-    #[inline(always)]
-    fn pool<S: Simd>(
-        &self,
-        simd: S,
-        factors: &Factors,
-        count: usize,
-        negligible: f32,
-    ) -> Vec<Pooled> {
-        let mut pooled = Vec::with_capacity(self.grid.pow(2) * self.grid.div_ceil(DEPTH));
+    fn pool(&self, factors: &Factors, count: usize, negligible: f32) -> Vec<Pooled> {
+        let mut pooled = bytemuck::zeroed_vec(self.grid.pow(2) * self.grid.div_ceil(DEPTH));
+        let mut columns = pooled.iter_mut();
         let (xs, ys) = factors.across.split_at(self.grid);
         let mut near = [0; TASK];
         for xs in xs {
             for ys in ys {
-                let mut masks = [0; TASK / 64];
-                for (line, (x, y)) in (0..count.div_ceil(LANES)).zip(xs[0].iter().zip(&ys[0])) {
-                    masks[line / 4] |=
-                        (x.load(simd) * y.load(simd)).simd_gt(negligible).to_bitmask()
-                            << (line % 4 * LANES);
-                }
-                let mut listed = 0;
-                for (first, mask) in (0..count).step_by(64).zip(masks) {
-                    let present = u64::MAX >> (first + 64).saturating_sub(count);
-                    listed += list_bits(mask & present, first as u16, &mut near[listed..]);
-                }
+                let listed = dispatch!(self.level.level, simd => list_near(simd, [xs, ys], count, negligible, &mut near));
                 for zs in factors.along.chunks_exact(count) {
-                    pooled.push(pool_column(simd, &near[..listed], xs, ys, zs));
+                    let (near, column) =
+                        (&near[..listed], columns.next().expect("every column has a place"));
+                    // Kernels of their own, or the compiler keeps the running pools in memory.
+                    dispatch!(self.level.level, simd => pool_column::<_, 1>(simd, near, [xs, ys], zs, column));
+                    dispatch!(self.level.level, simd => pool_column::<_, 2>(simd, near, [xs, ys], zs, column));
                 }
             }
         }
@@ -235,40 +223,64 @@ impl Pooled {
     }
 }
 
+/// Lists the points whose posterior for one column is not negligible, and returns their number.
 #[inline(always)]
-fn pool_column<S: Simd>(
+fn list_near<S: Simd>(
+    simd: S,
+    [xs, ys]: [&Across; 2],
+    count: usize,
+    negligible: f32,
+    near: &mut [u16; TASK],
+) -> usize {
+    let mut listed = 0;
+    let blocks = xs[0].as_chunks::<4>().0.iter().zip(ys[0].as_chunks::<4>().0);
+    for (first, (xs, ys)) in (0..count).step_by(64).zip(blocks) {
+        let mut mask = 0;
+        for (line, (x, y)) in xs.iter().zip(ys).enumerate() {
+            mask |=
+                (x.load(simd) * y.load(simd)).simd_gt(negligible).to_bitmask() << (line * LANES);
+        }
+        let present = u64::MAX >> (first + 64).saturating_sub(count);
+        listed += list_bits(mask & present, first as u16, &mut near[listed..]);
+    }
+    listed
+}
+
+/// Pools the weight and mean terms (`MOMENT` 1) or the variance terms (2), as AVX2 has no
+/// registers for all twenty results.
+#[inline(always)]
+fn pool_column<S: Simd, const MOMENT: usize>(
     simd: S,
     near: &[u16],
-    xs: &Across,
-    ys: &Across,
+    [xs, ys]: [&Across; 2],
     zs: &[[[f32; DEPTH]; 3]],
-) -> Pooled {
+    pooled: &mut Pooled,
+) {
     // A point that is out of reach adds a zero to the extremes.
     let extreme = if near.len() < zs.len() { 0.0 } else { f32::INFINITY };
-    let mut pooled = Pooled::zeroed();
-    // The mean terms and then the variance terms, as AVX2 has no registers for all twenty results.
-    for moment in 1..3 {
-        let start = || Running {
-            max: f32x8::splat(simd, -extreme),
-            min: f32x8::splat(simd, extreme),
-            sum: f32x8::splat(simd, 0.0),
-        };
-        let (mut by_x, mut by_y, mut by_z, mut by_weight) = (start(), start(), start(), start());
-        for point in near.iter().map(|&point| usize::from(point) % TASK) {
-            let (z, factor) =
-                (&zs[point], |factors: &Across, index: usize| floats(&factors[index])[point]);
-            let posterior = f32x8::load_array_ref(simd, &z[0]) * (factor(xs, 0) * factor(ys, 0));
-            by_x.add(posterior * factor(xs, moment));
-            by_y.add(posterior * factor(ys, moment));
-            by_z.add(posterior * f32x8::load_array_ref(simd, &z[moment]));
+    let start = || Running {
+        max: f32x8::splat(simd, -extreme),
+        min: f32x8::splat(simd, extreme),
+        sum: f32x8::splat(simd, 0.0),
+    };
+    let (mut by_x, mut by_y, mut by_z, mut by_weight) = (start(), start(), start(), start());
+    for point in near.iter().map(|&point| usize::from(point) % TASK) {
+        let (z, factor) =
+            (&zs[point], |factors: &Across, index: usize| floats(&factors[index])[point]);
+        let posterior = f32x8::load_array_ref(simd, &z[0]) * factor(xs, 0) * factor(ys, 0);
+        by_x.add(posterior * factor(xs, MOMENT));
+        by_y.add(posterior * factor(ys, MOMENT));
+        by_z.add(posterior * f32x8::load_array_ref(simd, &z[MOMENT]));
+        if MOMENT == 1 {
             by_weight.add(posterior);
         }
-        pooled.put(3 * moment - 2, by_x);
-        pooled.put(3 * moment - 1, by_y);
-        pooled.put(3 * moment, by_z);
+    }
+    pooled.put(3 * MOMENT - 2, by_x);
+    pooled.put(3 * MOMENT - 1, by_y);
+    pooled.put(3 * MOMENT, by_z);
+    if MOMENT == 1 {
         (pooled.max[0], pooled.sum[0]) = (by_weight.max.to_array(), by_weight.sum.to_array());
     }
-    pooled
 }
 
 /// One term's pools, in registers.

@@ -12,8 +12,9 @@ use cfk_core::{
 use fearless_simd::dispatch;
 use rayon::prelude::*;
 
+use crate::block::{BLOCK, Shelf};
 use crate::describe::{Layer, Maps};
-use crate::mixture::{BLOCK, Buffers, Mixture, Shelf, Source};
+use crate::mixture::{Buffers, Mixture, Source};
 use crate::parallel::Pool;
 use crate::simd::SimdLevel;
 use crate::{CpuBackend, fisher};

@@ -3,6 +3,7 @@
 //! Each kernel is written once, over 512-bit vectors, and compiled for every [`SimdLevel`].
 //! Work is cut at places that depend on the input alone, so the number of threads changes no bit.
 
+mod block;
 mod clouds;
 mod convolution;
 mod describe;

@@ -1,8 +1,4 @@
 //! Posteriors and their weighted sums: the one kernel behind frames, descriptor sets, EM and k-means.
-//!
-//! Descriptors go through in blocks of 64, and a Gaussian's share of a block is a bit mask. The
-//! [`Screen`] marks the pairs that may matter, those get an exact log term, and the pairs that do
-//! matter are summed. Both steps work on x − mean, so no offset in the data costs precision.
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -10,30 +6,19 @@ use std::sync::OnceLock;
 use bytemuck::Zeroable;
 use cfk_core::fold::LogMixture;
 use cfk_core::{Assignment, FisherSettings, Gmm};
-use fearless_simd::prelude::*;
-use fearless_simd::{dispatch, f32x8, f32x16, mask32x16};
+use fearless_simd::dispatch;
 
 use crate::CpuBackend;
+use crate::block::{BLOCK, Block, PerDescriptor, Shelf};
 use crate::parallel::{self, Loan, Pool};
 use crate::screen::{Bounds, Screen};
-use crate::simd::{
-    LANES, Line, SimdLevel, exp, floats, floats_mut, halve_each, list_bits, padded_rows, sum_each,
-};
+use crate::simd::{LANES, Line, SimdLevel, floats, floats_mut, padded_rows};
 use crate::sums::Sums;
 
-/// Descriptors in a block: the bits of a mask.
-pub const BLOCK: usize = 64;
 /// The most descriptors in one task. A task streams the screen's whole table once.
 const TASK: usize = 2048;
 /// Fewer descriptors than this do not pay for building a screen.
 const WORTH_SCREENING: usize = 48;
-
-/// One value for each descriptor of a block.
-type PerDescriptor = [Line; BLOCK / LANES];
-
-/// The same line of each descriptor of a block; a block has one shelf for each line. The spare
-/// line keeps a descriptor's lines out of the same cache set.
-pub type Shelf = [Line; BLOCK + 1];
 
 /// Descriptors that the kernel can read in any order.
 pub trait Source: Sync {
@@ -64,29 +49,25 @@ pub struct Mixture {
     pub gaps: Vec<f32>,
     /// `[M, lines]`: the mean and 1/σ.
     parameters: Vec<[Line; 2]>,
-    far_term: f32,
-    assignment: Assignment,
+    /// A descriptor whose best log term is below this needs float64.
+    pub far_term: f32,
+    pub assignment: Assignment,
     screen: OnceLock<Screen>,
 }
 
 /// The kernel's buffers, which mixtures can share.
 #[derive(Default)]
 pub struct Buffers {
-    tasks: Pool<(Vec<Shelf>, Bounds, Block)>,
+    rooms: Pool<Room>,
     sums: Pool<Sums>,
 }
 
+/// What one task works in.
 #[derive(Default)]
-struct Block {
-    /// For each Gaussian, the descriptors that are still in question.
-    masks: Vec<u64>,
-    /// The Gaussians whose masks are not empty.
-    active: Vec<u16>,
-    /// For each active Gaussian: log terms, and then posteriors.
-    terms: Vec<PerDescriptor>,
-    /// The descriptors to evaluate, in fours that share a Gaussian.
-    quads: Vec<[u16; 4]>,
-    owners: Vec<u16>,
+struct Room {
+    shelves: Vec<Shelf>,
+    bounds: Bounds,
+    block: Block,
 }
 
 impl Mixture {
@@ -141,253 +122,69 @@ impl Mixture {
             && Screen::suits(self.gaussians(), self.dimensions))
         .then(|| self.screen.get_or_init(|| dispatch!(self.level.level, _ => Screen::new(self))));
         let task = |range: Range<usize>| {
-            let (mut sums, mut task) = (buffers.sums.lend(), buffers.tasks.lend());
-            let (shelves, bounds, block) = &mut *task;
+            let mut sums = buffers.sums.lend();
             sums.reset(self);
-            let needed = range.len().div_ceil(BLOCK) * self.width;
-            shelves.resize_with(shelves.len().max(needed), Shelf::zeroed);
-            let blocks =
-                range.clone().step_by(BLOCK).map(|first| first..range.end.min(first + BLOCK));
-            for (members, shelves) in blocks.clone().zip(shelves.chunks_mut(self.width)) {
-                source.read(self.level, members, shelves);
-            }
-            if let Some(screen) = screen {
-                dispatch!(self.level.level, simd => screen.bound(simd, shelves, range.len(), bounds));
-            }
-            for (members, rows) in blocks.zip(shelves.chunks(self.width)) {
-                let count = members.len();
-                block.reset(self.gaussians(), count);
-                if let Some(screen) = screen {
-                    let members = members.start - range.start..members.end - range.start;
-                    dispatch!(self.level.level, simd => self.narrow(simd, screen, bounds, members, rows, block));
-                }
-                dispatch!(self.level.level, simd => self.evaluate(simd, rows, block));
-                let mut weights = PerDescriptor::default();
-                source.weights(members.start, &mut floats_mut(&mut weights)[..count]);
-                let (best, totals) =
-                    dispatch!(self.level.level, simd => self.share(simd, rows, &weights, block));
-                dispatch!(self.level.level, simd => self.gather(simd, rows, block, &mut sums));
-                sums.count += f64::from(floats(&weights).iter().sum::<f32>());
-                if source.wants_likelihood() {
-                    let terms =
-                        floats(&weights)[..count].iter().zip(floats(&best)).zip(floats(&totals));
-                    let logs = terms.map(|((&weight, &best), total)| {
-                        f64::from(weight) * f64::from(best + total.ln())
-                    });
-                    sums.log_likelihood += logs.sum::<f64>();
-                }
+            let screen = screen.filter(|screen| screen.is_promising());
+            // Without a screen, a block is used as soon as it is read, while it is in cache.
+            let step = if screen.is_some() { TASK } else { BLOCK };
+            let mut room = buffers.rooms.lend();
+            for first in range.clone().step_by(step) {
+                self.add_run(
+                    source,
+                    first..range.end.min(first + step),
+                    screen,
+                    &mut room,
+                    &mut sums,
+                );
             }
             sums
         };
         parallel::reduce(0..source.count(), TASK, &task, &|sums, other| sums.add(other))
     }
 
-    /// Σ z² of `COUNT` descriptors under one Gaussian, still spread over the lanes.
-    #[inline(always)]
-    fn distances<S: Simd, const COUNT: usize>(
+    fn add_run(
         &self,
-        simd: S,
-        gaussian: usize,
-        shelves: &[Shelf],
-        members: [u16; COUNT],
-    ) -> [f32x16<S>; COUNT] {
-        let mut sums = [f32x16::splat(simd, 0.0); COUNT];
-        for ([mean, inverse_sigma], shelf) in self.parameters(gaussian).iter().zip(shelves) {
-            for (sum, member) in sums.iter_mut().zip(members) {
-                let z = (mean.load(simd) - shelf[usize::from(member) % BLOCK].load(simd))
-                    * inverse_sigma.load(simd);
-                *sum = z.mul_add(z, *sum);
-            }
-        }
-        sums
-    }
-
-    /// Clears the pairs that cannot come near the exact term of each descriptor's likeliest Gaussian.
-    #[inline(always)]
-    fn narrow<S: Simd>(
-        &self,
-        simd: S,
-        screen: &Screen,
-        bounds: &Bounds,
-        members: Range<usize>,
-        shelves: &[Shelf],
-        block: &mut Block,
+        source: &dyn Source,
+        run: Range<usize>,
+        screen: Option<&Screen>,
+        room: &mut Room,
+        sums: &mut Sums,
     ) {
-        let (mut likeliest, mut reached) = ([0; BLOCK], [0.0; BLOCK]);
-        for (likeliest, member) in likeliest.iter_mut().zip(members.clone()) {
-            *likeliest = bounds.likeliest(simd, member);
+        let (Room { shelves, bounds, block }, level) = (room, self.level.level);
+        let needed = run.len().div_ceil(BLOCK) * self.width;
+        shelves.resize_with(shelves.len().max(needed), Shelf::zeroed);
+        let blocks = run.clone().step_by(BLOCK).map(|first| first..run.end.min(first + BLOCK));
+        for (members, shelves) in blocks.clone().zip(shelves.chunks_mut(self.width)) {
+            source.read(self.level, members, shelves);
         }
-        let reached = &mut reached[..members.len()];
-        for ((reached, gaussian), member) in reached.iter_mut().zip(likeliest).zip(0..) {
-            let [distance] = self.distances(simd, gaussian, shelves, [member]);
-            *reached = self.log_peaks[gaussian] - 0.5 * distance.reduce_sum();
+        if let Some(screen) = screen {
+            dispatch!(level, simd => screen.bound(simd, shelves, run.len(), bounds));
         }
-        screen.candidates(simd, bounds, members.start, reached, &mut block.masks);
-    }
-
-    /// Gives each marked pair its exact log term, and the rest of its Gaussian's block −∞.
-    #[inline(always)]
-    fn evaluate<S: Simd>(&self, simd: S, rows: &[Shelf], block: &mut Block) {
-        block.list_active();
-        let Block { masks, active, terms, quads, owners } = block;
-        let (terms, quads, owners) = (&mut terms[..], &mut quads[..], &mut owners[..]);
-        let mut count = 0;
-        for &gaussian in &*active {
-            let mask = masks[usize::from(gaussian)];
-            terms[usize::from(gaussian)] = [Line([f32::NEG_INFINITY; LANES]); BLOCK / LANES];
-            owners[count..][..BLOCK / 4].fill(gaussian);
-            let slots = quads[count..].as_flattened_mut();
-            let members = list_bits(mask, 0, slots);
-            // Evaluating a member twice fills the last four harmlessly.
-            slots[members..][..4].fill(mask.trailing_zeros() as u16);
-            count += members.div_ceil(4);
-        }
-        // Short separate loops keep the slow ends of the sums from stalling the next products.
-        let mut distances = [[f32x8::splat(simd, 0.0); 4]; 16];
-        for (owners, quads) in owners.chunks(16).zip(quads[..count].chunks(16)) {
-            for ((distances, &gaussian), &quad) in distances.iter_mut().zip(owners).zip(quads) {
-                *distances = halve_each(self.distances(simd, gaussian.into(), rows, quad));
+        let mut evaluated = 0;
+        for (members, rows) in blocks.zip(shelves.chunks(self.width)) {
+            let count = members.len();
+            block.reset(self.gaussians(), count);
+            if let Some(screen) = screen {
+                let members = members.start - run.start..members.end - run.start;
+                dispatch!(level, simd => self.narrow(simd, screen, bounds, members, rows, block));
             }
-            for ((&distances, &gaussian), &quad) in distances.iter().zip(owners).zip(quads) {
-                let gaussian = usize::from(gaussian);
-                // An overflow must reach the sums, where it is reported, rather than vanish as −∞.
-                let values =
-                    sum_each(distances).min(f32::MAX).mul_add(-0.5, self.log_peaks[gaussian]);
-                let slots = floats_mut(&mut terms[gaussian]);
-                for (member, term) in quad.into_iter().zip(values.to_array()) {
-                    slots[usize::from(member) % BLOCK] = term;
-                }
+            evaluated += dispatch!(level, simd => self.evaluate(simd, rows, block));
+            let mut weights = PerDescriptor::default();
+            source.weights(members.start, &mut floats_mut(&mut weights)[..count]);
+            let (best, totals) = dispatch!(level, simd => self.share(simd, rows, &weights, block));
+            dispatch!(level, simd => self.gather(simd, rows, block, sums));
+            sums.count += f64::from(floats(&weights).iter().sum::<f32>());
+            if source.wants_likelihood() {
+                let terms =
+                    floats(&weights)[..count].iter().zip(floats(&best)).zip(floats(&totals));
+                let logs = terms.map(|((&weight, &best), total)| {
+                    f64::from(weight) * f64::from(best + total.ln())
+                });
+                sums.log_likelihood += logs.sum::<f64>();
             }
         }
-    }
-
-    /// Turns log terms into weighted posteriors and clears the negligible pairs. Returns each
-    /// descriptor's best log term, and the sum of its terms relative to that one.
-    #[inline(always)]
-    fn share<S: Simd>(
-        &self,
-        simd: S,
-        rows: &[Shelf],
-        weights: &PerDescriptor,
-        block: &mut Block,
-    ) -> (PerDescriptor, PerDescriptor) {
-        let mut best = [f32x16::splat(simd, f32::MIN); BLOCK / LANES];
-        for &gaussian in &block.active {
-            for (best, terms) in best.iter_mut().zip(&block.terms[usize::from(gaussian)]) {
-                *best = best.max(terms.load(simd));
-            }
+        if let Some(screen) = screen {
+            screen.review((run.len() * self.gaussians()).saturating_sub(evaluated), run.len());
         }
-        let mut stored = (PerDescriptor::default(), PerDescriptor::default());
-        for (index, best) in best.iter_mut().enumerate() {
-            stored.0[index].store(*best);
-            let far = best.simd_lt(self.far_term) & best.simd_gt(f32::MIN);
-            if far.any_true() {
-                for lane in (0..LANES).filter(|&lane| far.test(lane)) {
-                    self.compare_far(rows, index * LANES + lane, stored.0[index].0[lane], block);
-                }
-                *best = far.select(f32x16::splat(simd, 0.0), *best);
-            }
-        }
-        let mut taken = 0;
-        for gaussian in block.active.iter().copied().map(usize::from) {
-            let mut mask = 0;
-            for (index, (terms, best)) in block.terms[gaussian].iter().zip(best).enumerate() {
-                mask |= (best - terms.load(simd)).simd_le(self.gaps[gaussian]).to_bitmask()
-                    << (index * LANES);
-            }
-            block.masks[gaussian] = mask & !taken;
-            taken |= if self.assignment == Assignment::Hard { mask } else { 0 };
-        }
-        block.list_active();
-
-        let mut totals = [f32x16::splat(simd, 0.0); BLOCK / LANES];
-        for gaussian in block.active.iter().copied().map(usize::from) {
-            for (index, terms) in block.terms[gaussian].iter_mut().enumerate() {
-                let kept = mask32x16::from_bitmask(
-                    simd,
-                    block.masks[gaussian] >> (index * LANES) & 0xffff,
-                );
-                let relative =
-                    kept.select(exp(terms.load(simd) - best[index]), f32x16::splat(simd, 0.0));
-                totals[index] += relative;
-                terms.store(relative);
-            }
-        }
-        for (index, weights) in weights.iter().enumerate() {
-            stored.1[index].store(totals[index]);
-            // The best term counts 1, so only the lanes past the last descriptor are raised.
-            let scale = weights.load(simd) / totals[index].max(1.0);
-            for &gaussian in &block.active {
-                let terms = &mut block.terms[usize::from(gaussian)][index];
-                terms.store(terms.load(simd) * scale);
-            }
-        }
-        stored
-    }
-
-    /// Redoes the terms of a far descriptor in float64, relative to the best of them.
-    #[cold]
-    fn compare_far(&self, rows: &[Shelf], member: usize, rough_best: f32, block: &mut Block) {
-        let exact = |gaussian: usize| {
-            if rough_best - floats(&block.terms[gaussian])[member]
-                > self.gaps[gaussian] - 1e-4 * rough_best
-            {
-                return f64::NEG_INFINITY;
-            }
-            let square = |dimension: usize| {
-                let (mean, inverse_sigma) = self.parameter(gaussian, dimension);
-                let value = rows[dimension / LANES][member].0[dimension % LANES];
-                ((f64::from(value) - f64::from(mean)) * f64::from(inverse_sigma)).powi(2)
-            };
-            f64::from(self.log_peaks[gaussian])
-                - 0.5 * (0..self.dimensions).map(square).sum::<f64>()
-        };
-        let terms: Vec<f64> = block.active.iter().map(|&gaussian| exact(gaussian.into())).collect();
-        let best = terms.iter().copied().fold(f64::MIN, f64::max);
-        for (&gaussian, term) in block.active.iter().zip(terms) {
-            floats_mut(&mut block.terms[usize::from(gaussian)])[member] = (term - best) as f32;
-        }
-    }
-
-    #[inline(always)]
-    fn gather<S: Simd>(&self, simd: S, rows: &[Shelf], block: &Block, sums: &mut Sums) {
-        let mut slots = [0; BLOCK];
-        for gaussian in block.active.iter().copied().map(usize::from) {
-            let count = list_bits(block.masks[gaussian], 0, &mut slots);
-            let members = &slots[..count];
-            sums.gather(
-                simd,
-                gaussian,
-                self.parameters(gaussian),
-                rows,
-                members,
-                bytemuck::cast_ref(&block.terms[gaussian]),
-            );
-        }
-    }
-}
-
-impl Block {
-    /// Puts every pair of `gaussians` and `count` descriptors in question.
-    fn reset(&mut self, gaussians: usize, count: usize) {
-        self.masks.clear();
-        self.masks.resize(gaussians, u64::MAX >> (BLOCK - count));
-        self.terms.resize(gaussians, PerDescriptor::default());
-        self.quads.resize(gaussians * BLOCK / 4 + 1, [0; 4]);
-        self.owners.resize(gaussians * BLOCK / 4, 0);
-    }
-
-    /// Goes through a bit set, as a branch for each Gaussian would often be mispredicted.
-    #[inline(always)]
-    fn list_active(&mut self) {
-        self.active.resize(self.masks.len().next_multiple_of(64), 0);
-        let mut count = 0;
-        for (first, masks) in (0..).step_by(64).zip(self.masks.chunks(64)) {
-            let bits = (0..)
-                .zip(masks)
-                .fold(0, |bits, (index, &mask): (u64, _)| bits | u64::from(mask != 0) << index);
-            count += list_bits(bits, first, &mut self.active[count..]);
-        }
-        self.active.truncate(count);
     }
 }

@@ -5,11 +5,14 @@
 //! addition of 64 bytes then does the work of 128 multiply-adds. Every rounding and saturation
 //! lowers the sum, so a Gaussian is never ruled out wrongly, whatever the model and the data.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::prelude::*;
 use fearless_simd::{f32x16, i16x32, u8x64, u16x32, u32x16};
 
-use crate::mixture::{BLOCK, Mixture, Shelf};
+use crate::block::{BLOCK, Shelf};
+use crate::mixture::Mixture;
 use crate::simd::{LANES, Line, floats, floats_mut};
 
 /// Gaussians in one row of the table.
@@ -56,6 +59,8 @@ pub struct Screen {
     start: Vec<Deficits>,
     top: f32,
     steps: f32,
+    /// Tasks that are still to go without the screen, since it last did not pay.
+    resting: AtomicUsize,
 }
 
 /// The bounds of some descriptors.
@@ -109,7 +114,21 @@ impl Screen {
         {
             *deficit = ((top - reach(gaussian)) * steps) as i16;
         }
-        Self { centre, scale, table, start, top, steps }
+        Self { centre, scale, table, start, top, steps, resting: AtomicUsize::new(0) }
+    }
+
+    /// Whether the next task should use the screen. Its sums are the same either way.
+    pub fn is_promising(&self) -> bool {
+        let count_down = |tasks: usize| tasks.checked_sub(1);
+        self.resting.fetch_update(Ordering::Relaxed, Ordering::Relaxed, count_down).is_err()
+    }
+
+    /// Hears how many pairs the screen ruled out for a task of `count` descriptors.
+    pub fn review(&self, ruled_out: usize, count: usize) {
+        // A bound costs about a quarter of an exact term.
+        if 4 * ruled_out < count * self.start.len() * GROUP {
+            self.resting.store(32, Ordering::Relaxed);
+        }
     }
 
     /// Bounds every Gaussian for each of `count` descriptors. It goes line by line, so that the

@@ -8,7 +8,8 @@ use fearless_simd::prelude::*;
 use ndarray::Axis;
 use rayon::prelude::*;
 
-use crate::mixture::{BLOCK, Buffers, Mixture, Shelf, Source};
+use crate::block::{BLOCK, Shelf};
+use crate::mixture::{Buffers, Mixture, Source};
 use crate::product::{Basis, ROWS};
 use crate::simd::{LANES, Line, SimdLevel, padded_rows};
 use crate::{CpuBackend, fisher};

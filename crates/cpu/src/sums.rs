@@ -4,7 +4,8 @@ use cfk_core::{Result, Statistics, ensure};
 use fearless_simd::f32x16;
 use fearless_simd::prelude::*;
 
-use crate::mixture::{BLOCK, Mixture, Shelf};
+use crate::block::{BLOCK, Shelf};
+use crate::mixture::Mixture;
 use crate::simd::{LANES, Line, floats, floats_mut, runs};
 
 /// Why finite input can give no finite result.
