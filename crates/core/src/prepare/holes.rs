@@ -72,3 +72,28 @@ fn nearest_in_column(depth: ArrayView2<f32>) -> Array2<u32> {
     }
     nearest
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_hole_takes_the_nearest_distance_and_of_those_the_leftmost_and_uppermost() {
+        for (height, width, one_in) in [(1, 9, 4), (9, 1, 4), (13, 17, 3), (23, 11, 40), (8, 8, 2)]
+        {
+            let depth = Array2::from_shape_fn((height, width), |(row, column)| {
+                let index = row * width + column;
+                let holes = [0.0, f32::NAN, f32::INFINITY, -1.0];
+                if index * index / 7 % one_in == 1 { 1.0 + index as f32 } else { holes[index % 4] }
+            });
+            let nearest = |(row, column): (usize, usize)| {
+                let distances = depth.indexed_iter().filter(|(_, z)| Frame::is_distance(**z));
+                let rank = |(y, x): (usize, usize)| {
+                    (y.abs_diff(row).pow(2) + x.abs_diff(column).pow(2), x, y)
+                };
+                *distances.min_by_key(|&(place, _)| rank(place)).unwrap().1
+            };
+            assert_eq!(fill_holes(depth.view()), Array2::from_shape_fn(depth.dim(), nearest));
+        }
+    }
+}

@@ -81,3 +81,22 @@ fn smooth(depth: ArrayView2<f32>) -> Array2<f32> {
     };
     down(down(depth.t()).t())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tilted_plane_off_the_axis_has_its_own_normal() {
+        let (camera, corner, normal) = (Intrinsics::KINECT, [400.0, 100.0], [0.48, -0.6, 0.64]);
+        let depth = Array2::from_shape_fn((21, 21), |(row, column)| {
+            let x = (column as f32 + corner[0] - camera.cx) / camera.fx;
+            let y = (row as f32 + corner[1] - camera.cy) / camera.fy;
+            700.0 / (normal[0] * x + normal[1] * y + normal[2])
+        });
+        let found = normals(depth.view(), &camera, Some(corner));
+        for (axis, expected) in normal.into_iter().enumerate() {
+            assert!((found[[axis, 10, 10]] / 127.5 - 1.0 - expected).abs() < 1e-3);
+        }
+    }
+}

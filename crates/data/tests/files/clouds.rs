@@ -101,7 +101,7 @@ fn every_format_gives_the_same_points() {
         [format!("{PCD} binary_compressed\n").as_bytes(), &compressed.concat()].concat(),
     );
     check("a.off", format!("OFF3 1 0\n{LINES}3 0 1 2"));
-    check("a.off", format!("COFF\n# made by hand\n\n3 1 0\n{LINES}3 0 1 2 255 0 0"));
+    check("a.off", format!("COFF\n# a comment\n\n3 1 0\n{LINES}3 0 1 2 255 0 0"));
     check("a.obj", format!("{}vn 0 0 1\nf 1//1 -2//1 \\\n3//1", prefixed("v")));
     check(
         "a.stl",
