@@ -23,8 +23,8 @@ impl ColumnMoments {
     }
 
     /// Takes in one row.
-    pub fn add(&mut self, row: &[f32]) {
-        let row = ArrayView1::from(row).mapv(f64::from);
+    pub fn add(&mut self, row: ArrayView1<f32>) {
+        let row = row.mapv(f64::from);
         self.count += 1.0;
         self.squares += &row.pow2();
         self.sums += &row;
@@ -54,8 +54,8 @@ pub struct Standardiser {
 
 impl Standardiser {
     /// One row, standardised.
-    pub fn apply(&self, row: &[f32]) -> Vec<f32> {
-        ((&ArrayView1::from(row) - &self.means) * &self.scales).to_vec()
+    pub fn apply(&self, row: ArrayView1<f32>) -> Array1<f32> {
+        (&row - &self.means) * &self.scales
     }
 
     /// Makes classifiers of standardised rows give the same scores for the rows as they were.
@@ -75,9 +75,9 @@ mod tests {
     fn folded_weights_score_plain_rows_as_the_others_scored_standardised_ones() {
         let rows = [[1.0, 10.0, 3.0], [2.0, 30.0, 3.0], [6.0, 20.0, 3.0]];
         let mut moments = ColumnMoments::new(3);
-        rows.iter().for_each(|row| moments.add(row));
+        rows.iter().for_each(|row| moments.add(row.into()));
         let standardiser = moments.standardiser();
-        let standard = rows.map(|row| Array1::from(standardiser.apply(&row)));
+        let standard = rows.map(|row| standardiser.apply((&row).into()));
         let scatter: f32 = standard.iter().map(|row| row.dot(row)).sum();
         assert!((scatter - 214.0).abs() < 1e-3, "{scatter}");
 

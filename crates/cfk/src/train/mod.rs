@@ -1,5 +1,6 @@
 //! From a data set to a model.
 
+mod clouds;
 mod frames;
 mod session;
 mod settings;

@@ -4,18 +4,17 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use cfk_core::{Head, ensure};
-use cfk_learn::{
-    ColumnMoments, Descriptors, Example, GmmOptions, Projected, Standardiser, SvmOptions,
-};
+use cfk_learn::{Descriptors, Example, GmmOptions, Projected, SvmOptions};
 
+use super::clouds::Conditioning;
 use super::session::{Session, recipe};
 use super::{MixtureFit, frames, record, work};
 use crate::encoder::Output;
 use crate::input::load_descriptors;
 use crate::store::FeatureStore;
 use crate::{
-    Classifier, DescriptorSet, Encoder, Features, FisherModel, FisherSettings, FisherTraining, Gmm,
-    Job, Kind, Method, Modality, Model, Result, Training,
+    Classifier, DescriptorSet, Features, FisherModel, FisherSettings, FisherTraining, Gmm, Job,
+    Kind, Method, Modality, Model, Result, Training,
 };
 
 /// Learns one part: a modality of frames, or the whole vector of another method.
@@ -153,13 +152,14 @@ impl<'a> Trainer<'a> {
         let path = session.work.path(key, "vectors");
         let mut store = FeatureStore::open(&path, key, self.rows.len(), model.features.row_len())?;
         let encoder = session.engine.encoder(model)?;
-        // 3DmFV's columns vary very unequally, since the grid's corners are nearly always empty.
-        let on_grid = matches!(model.features, Features::Grid(_));
-        let standardiser = on_grid.then(|| self.standardiser(&encoder)).transpose()?;
+        let conditioning = match &model.features {
+            Features::Grid(settings) => Some(Conditioning::learn(self, settings, &encoder)?),
+            _ => None,
+        };
         self.stage("encoding", |job| {
             let pass = session.pass(&self.rows[store.filled()..], "encoding", job);
-            encoder.stream(pass, Output::Vector, |_, row| match &standardiser {
-                Some(standardiser) => store.append(&standardiser.apply(row)),
+            encoder.stream(pass, Output::Vector, |_, row| match &conditioning {
+                Some(conditioning) => store.append(&conditioning.apply(row)),
                 None => store.append(row),
             })
         })?;
@@ -176,25 +176,11 @@ impl<'a> Trainer<'a> {
             let (vectors, count) = (store.map(job.memory)?, classes.labels.len());
             cfk_learn::train_svm(&vectors, &examples, count, &options, job.progress)
         })?;
-        if let Some(standardiser) = standardiser {
-            standardiser.fold_into(&mut svm);
+        if let Some(conditioning) = conditioning {
+            conditioning.fold_into(&mut svm);
         }
         let heads = vec![Head::new(svm.weights.view(), svm.bias, 1.0)];
         Ok(Classifier { labels: classes.labels.clone(), heads })
-    }
-
-    fn standardiser(&self, encoder: &Encoder) -> Result<Standardiser> {
-        const SAMPLED_ROWS: usize = 2000;
-        let step = self.rows.len().div_ceil(SAMPLED_ROWS);
-        let sample: Vec<_> = self.rows.iter().copied().step_by(step).collect();
-        let mut moments = ColumnMoments::new(encoder.row_len());
-        self.stage("encoding", |job| {
-            encoder.stream(self.session.pass(&sample, "sampling", job), Output::Vector, |_, row| {
-                moments.add(row);
-                Ok(())
-            })
-        })?;
-        Ok(moments.standardiser())
     }
 
     fn check_resources(&self) -> Result<()> {
