@@ -16,7 +16,7 @@ use crate::mixture::Mixture;
 use crate::simd::{LANES, Line, floats, floats_mut};
 
 /// Gaussians in one row of the table.
-const GROUP: usize = 128;
+const GROUP: usize = 64;
 /// Gaussians in one vector of 16-bit sums.
 const PART: usize = 32;
 const PARTS: usize = GROUP / PART;
@@ -34,8 +34,7 @@ const UNITS_PER_SIGMA: f32 = 3.0;
 const LEAST_GAUSSIANS: usize = 24;
 const MOST_TABLE_BYTES: usize = 1 << 27;
 
-/// Of each 64 bytes, byte 2i belongs to Gaussian i and byte 2i + 1 to Gaussian 32 + i, so that
-/// they widen in order.
+/// Byte 2i belongs to Gaussian i and byte 2i + 1 to Gaussian 32 + i, so that they widen in order.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
 struct Row([u8; GROUP]);
@@ -100,8 +99,7 @@ impl Screen {
                 let (mut means, mut slopes) = ([0.0; GROUP], [0.0; GROUP]);
                 for (index, gaussian) in (0..GROUP).zip(group * GROUP..mixture.gaussians()) {
                     let (mean, inverse_sigma) = mixture.parameter(gaussian, dimension);
-                    let byte =
-                        index / (2 * PART) * (2 * PART) + index % PART * 2 + index / PART % 2;
+                    let byte = index % PART * 2 + index / PART;
                     (means[byte], slopes[byte]) = ((mean - centre) * scale, inverse_sigma / scale);
                 }
                 fill_column(column, &means, &slopes, steps);
@@ -229,31 +227,23 @@ fn add_rows<S: Simd>(
     offsets: &[u16; LANES],
     deficits: &mut Deficits,
 ) {
-    let zeros = [u8x64::splat(simd, 0); PARTS / 2];
-    let mut runs = [zeros; LANES / RUN];
+    let mut runs = [u8x64::splat(simd, 0); LANES / RUN];
     for dimension in (0..LANES).step_by(2) {
         let row = |dimension: usize| {
-            let offset = usize::from(offsets[dimension]) & ((2 * PER_SIGN - 1) * GROUP);
-            bytemuck::bytes_of(&columns[dimension])[offset..][..GROUP].as_chunks().0
+            let interval = usize::from(offsets[dimension]) / GROUP % (2 * PER_SIGN);
+            &columns[dimension][interval].0
         };
-        for (sum, (one, other)) in
-            runs[dimension / RUN].iter_mut().zip(row(dimension).iter().zip(row(dimension + 1)))
-        {
-            // Entries are below 128, so a pair needs no saturation, which some cores do slowly.
-            *sum = sum.saturating_add(
-                u8x64::load_array_ref(simd, one) + u8x64::load_array_ref(simd, other),
-            );
-        }
+        // Entries are below 128, so a pair needs no saturation, which some cores do slowly.
+        let pair = u8x64::load_array_ref(simd, row(dimension))
+            + u8x64::load_array_ref(simd, row(dimension + 1));
+        runs[dimension / RUN] = runs[dimension / RUN].saturating_add(pair);
     }
-    for (index, deficits) in deficits.0.as_chunks_mut::<2>().0.iter_mut().enumerate() {
-        let (one, other): (u16x32<S>, u16x32<S>) =
-            (runs[0][index].bitcast(), runs[1][index].bitcast());
-        let high = (one >> 8) + (other >> 8);
-        for (deficits, sum) in deficits.iter_mut().zip([one + other - (high << 8), high]) {
-            *deficits = i16x32::load_array_ref(simd, deficits)
-                .saturating_add(sum.bitcast::<i16x32<S>>())
-                .to_array();
-        }
+    let (one, other): (u16x32<S>, u16x32<S>) = (runs[0].bitcast(), runs[1].bitcast());
+    let high = (one >> 8) + (other >> 8);
+    for (deficits, sum) in deficits.0.iter_mut().zip([one + other - (high << 8), high]) {
+        *deficits = i16x32::load_array_ref(simd, deficits)
+            .saturating_add(sum.bitcast::<i16x32<S>>())
+            .to_array();
     }
 }
 
