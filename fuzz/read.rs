@@ -11,10 +11,13 @@ use cfk_data::{Dataset, Images, Kind, ReadOptions, Source};
 static FORMAT: LazyLock<String> =
     LazyLock::new(|| env::var("FORMAT").expect("FORMAT names the reader; see fuzz/run"));
 
-libfuzzer_sys::fuzz_target!(init: stay_on_one_thread(), |bytes: &[u8]| read(bytes));
+libfuzzer_sys::fuzz_target!(init: set_up(), |bytes: &[u8]| read(bytes));
 
-/// Handing work to other threads would cost more than the parsing.
-fn stay_on_one_thread() {
+fn set_up() {
+    // libFuzzer's hook ends the process at any panic, even one of another crate's decoder that the
+    // reader turns into an error. Without it, a panic that escapes is still a finding.
+    drop(std::panic::take_hook());
+    // Handing work to other threads would cost more than the parsing.
     rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global().unwrap();
 }
 
@@ -27,6 +30,7 @@ fn read(bytes: &[u8]) {
     };
     match FORMAT.as_str() {
         "manifest" => drop(open(&save("list.csv").into(), Kind::Frames)),
+        "model" => drop(cfk_core::Model::from_bytes(bytes)),
         "camera" => drop(cfk_data::read_intrinsics(&save("camera"))),
         "trials" => drop(cfk_data::read_trials(&save("trials"))),
         "image" => {
