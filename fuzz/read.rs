@@ -14,9 +14,8 @@ static FORMAT: LazyLock<String> =
 libfuzzer_sys::fuzz_target!(init: set_up(), |bytes: &[u8]| read(bytes));
 
 fn set_up() {
-    // libFuzzer's hook ends the process at any panic, even one of another crate's decoder that the
-    // reader turns into an error. Without it, a panic that escapes is still a finding.
-    drop(std::panic::take_hook());
+    // libFuzzer's hook would end the process even at a panic that the reader turns into an error.
+    cfk_data::silence_contained_panics();
     // Handing work to other threads would cost more than the parsing.
     rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global().unwrap();
 }

@@ -6,6 +6,7 @@ struct Launch {
     size: u32,
     side: u32,
     margin: u32,
+    spacing: u32,
     chunks_per_cell: u32,
     // Whether the points are cut, rather than the image grid.
     by_points: u32,
@@ -101,7 +102,7 @@ fn cell_of(index: u32) -> u32 {
 }
 
 fn key_of(axis: u32, index: u32) -> Key {
-    let centre = vec2u(index % launch.side, index / launch.side) + launch.margin;
+    let centre = vec2u(index % launch.side, index / launch.side) * launch.spacing + launch.margin;
     let at = ((3u * frame + axis) * launch.size + centre.y) * launch.size + centre.x;
     let bits = bitcast<u32>(xyz[at]);
     // −0 and +0 get the same key.

@@ -4,6 +4,8 @@ struct Launch {
     first: u32,
     side: u32,
     quads: u32,
+    // Whether descriptors go to `positions`, or keep the image's order.
+    reorder: u32,
 }
 
 struct Pixel {
@@ -76,8 +78,11 @@ fn descriptors(worker: Worker) {
         let quad = value % launch.quads;
         let pixel = pixels[at];
         let centred = projected[at * launch.quads + quad] - pixel.shift * outputs[quad].row_sums;
-        described[positions[at] * launch.quads + quad] =
-            centred / max(pixel.spread, least) + outputs[quad].bias;
+        var row = at;
+        if launch.reorder != 0u {
+            row = positions[at];
+        }
+        described[row * launch.quads + quad] = centred / max(pixel.spread, least) + outputs[quad].bias;
     }
 }
 

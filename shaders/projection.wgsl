@@ -1,4 +1,4 @@
-// PCA of descriptor sets, with the portable product.
+// PCA of descriptor sets and of blocks, with the portable product.
 
 struct Launch {
     first: u32,

@@ -27,7 +27,8 @@ fn eval_agrees_with_train_and_predict() {
     let summary = &sandbox.json(&format!("eval objects/manifest.csv {SMALL}"))[0];
     assert_eq!((summary["train"].as_u64(), summary["test"].as_u64()), (Some(18), Some(9)));
     assert_eq!(summary["accuracy"]["fused"], right(cfk::Split::Test) as f64 / 9.0);
-    assert!(cfk::SCORES.iter().all(|name| summary["accuracy"][name].is_number()));
+    let names = ["rgb", "gray", "depth", "normals", "colour", "shape"];
+    assert!(names.iter().all(|name| summary["accuracy"][name].is_number()));
     assert!(sandbox.list("cache/cfk-gpu").is_empty(), "finished work is removed");
 }
 

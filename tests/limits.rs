@@ -7,7 +7,7 @@ use crate::sandbox::Sandbox;
 #[test]
 fn oversized_headers_are_refused_under_a_cap_of_1_gb() {
     let sandbox = Sandbox::new();
-    let files: [(&str, &[u8]); 15] = [
+    let files: [(&str, &[u8]); 18] = [
         (
             "a.png",
             b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\xea\x60\0\0\xea\x60\x08\x02\0\0\0\x0f\xb0\xe2\x15\0\0\0\0IDAT",
@@ -36,6 +36,9 @@ fn oversized_headers_are_refused_under_a_cap_of_1_gb() {
         ("a.pts", b"200000000\n1 2 3\n"),
         ("a.stl", &[vec![0; 80], words(&[1 << 26])].concat()),
         ("a.las", &las()),
+        ("b.pcd", &[&b"FIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nPOINTS 200000000\nDATA binary_compressed\n"[..], &words(&[4, 2_400_000_000, 0])].concat()),
+        ("a.laz", &laz()),
+        ("a.npz", &npz()),
     ];
     for (name, bytes) in files {
         sandbox.write(name, bytes);
@@ -84,4 +87,26 @@ fn las() -> Vec<u8> {
     [header[94], header[96], header[105]] = [227, 227, 20];
     header[107..111].copy_from_slice(&words(&[200_000_000]));
     header
+}
+
+/// A table of no chunks follows the record that describes the compression.
+fn laz() -> Vec<u8> {
+    let mut header = las();
+    [header[100], header[104]] = [1, 0x80];
+    header[96..100].copy_from_slice(&words(&[321]));
+    let mut record = vec![0; 94];
+    record[2..16].copy_from_slice(b"laszip encoded");
+    // Its length, the compressor, the points in a chunk, and one item of 20 bytes.
+    [record[20], record[54], record[66], record[86]] = [40, 2, 100, 1];
+    [record[88], record[90], record[92]] = [6, 20, 2];
+    [header, record, words(&[329, 0, 0, 0, 0, 0])].concat()
+}
+
+/// One deflated entry of two bytes, which is said to hold 4 GB.
+fn npz() -> Vec<u8> {
+    let entry = [&b"\x14\0\0\0\x08\0"[..], &words(&[0, 0, 2, 4_000_000_000, 5])].concat();
+    let local = [&b"PK\x03\x04"[..], &entry, b"a.npy\x03\0"].concat();
+    let central = [&b"PK\x01\x02\x14\0"[..], &entry, &[0; 14], b"a.npy"].concat();
+    let end = words(&[0, 0x1_0001, central.len() as u32, local.len() as u32]);
+    [&local[..], &central, b"PK\x05\x06", &end, &[0; 2]].concat()
 }

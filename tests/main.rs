@@ -14,3 +14,4 @@ mod reports;
 mod resuming;
 mod sandbox;
 mod sets;
+mod tuned;

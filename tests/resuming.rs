@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use cfk::formats::Dataset;
 use cfk::{Error, InMemory, Job, Progress, Protocol, Result, Step};
 
-use crate::sandbox::{OBJECTS, SMALL, Sandbox, cpu, small_training};
+use crate::sandbox::{OBJECTS, SMALL, Sandbox, cpu, small_training, small_tuned_training};
 
 /// Runs `job` until it first reports the stage `stop`, and lists the stages that it reported.
 fn run_until<T>(
@@ -52,6 +52,18 @@ fn an_evaluation_that_is_stopped_in_every_stage_has_the_same_result() {
     let resumed = resumed.unwrap();
     assert_eq!((resumed.outcomes, resumed.filters), (expected.outcomes, expected.filters));
     assert!(sandbox.list("").is_empty());
+}
+
+#[test]
+fn a_tuned_training_that_is_stopped_among_its_copies_and_folds_gives_the_same_model() {
+    let (sandbox, dataset) = (Sandbox::new(), Dataset::rendered(OBJECTS).unwrap());
+    let train = |job: Job| cpu().train(&dataset, &small_tuned_training(), job);
+    for stop in ["rgb: encoding copies", "gray: scoring", "size: descriptors"] {
+        assert!(matches!(run_until(stop, &sandbox, train).0, Err(Error::Cancelled)), "{stop}");
+    }
+    let (resumed, stages) = run_until("", &sandbox, train);
+    assert!(stages.iter().all(|stage| stage == "reading" || stage.starts_with("size")));
+    assert!(resumed.unwrap() == train(Job::default()).unwrap());
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use cfk::formats::render::Collection;
 use cfk::formats::write_npy;
-use cfk::{CfkSettings, CfkTraining, Device, Engine, Method, Precision, Training};
+use cfk::{CfkSettings, CfkTraining, Device, Engine, Extras, Method, Precision, Training};
 use ndarray::{Array, Array2, ArrayRef, Dimension};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -31,6 +31,15 @@ pub fn small_training() -> Training {
     let (patches, descriptors_per_gaussian) = (2000, 200);
     Method::Cfk(CfkTraining { settings, patches, descriptors_per_gaussian, ..Default::default() })
         .into()
+}
+
+/// The tuned preset at those sizes.
+pub fn small_tuned_training() -> Training {
+    let mut training = Training { extras: Extras::TUNED, ..small_training() };
+    if let Method::Cfk(cfk) = &mut training.method {
+        (cfk.settings.masked, cfk.settings.blocks) = (true, true);
+    }
+    training
 }
 
 pub fn cpu() -> Engine {

@@ -40,6 +40,7 @@ fn main() -> ExitCode {
         // SAFETY: no other thread has started.
         unsafe { env::set_var("NODEVICE_SELECT", "1") };
     }
+    cfk::formats::silence_contained_panics();
     let command = Cli::parse().command;
     let terminal = Terminal::new();
     let outcome = command.run(&terminal);

@@ -35,7 +35,9 @@ pub enum Shader {
     Responses(Tiles),
     /// Local normalisation.
     Normalise,
-    /// PCA of descriptor sets.
+    /// The means of the second layer's blocks.
+    Blocks,
+    /// PCA of descriptor sets and of blocks.
     Projection(Tiles),
     /// Posteriors and their sums.
     Mixture(Tiles),
@@ -47,6 +49,8 @@ pub enum Shader {
     Scores,
     /// 3DmFV.
     Clouds,
+    /// The moments around the points of clouds.
+    Neighbourhoods,
 }
 
 /// The shape of the tile product.
@@ -84,6 +88,7 @@ impl Shader {
             Self::Cuts => (None, files!("cuts")),
             Self::Responses(tiles) => (Some(tiles), files!("responses")),
             Self::Normalise => (None, files!("reduce", "normalise")),
+            Self::Blocks => (None, files!("blocks")),
             Self::Projection(tiles) => (Some(tiles), files!("projection")),
             Self::Mixture(tiles @ Tiles { matrices: None, .. }) => {
                 (Some(tiles), files!("record", "mixture", "mixture_portable"))
@@ -95,6 +100,7 @@ impl Shader {
             Self::Halves => (None, files!("halves")),
             Self::Scores => (None, files!("reduce", "scores")),
             Self::Clouds => (None, files!("reduce", "clouds")),
+            Self::Neighbourhoods => (None, files!("neighbourhoods")),
         };
         [&tiles.map(Tiles::source).unwrap_or_default(), &constants(), files!("common"), stage]
             .concat()

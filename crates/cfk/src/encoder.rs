@@ -6,13 +6,14 @@ use std::sync::Arc;
 use cfk_core::{CloudEncoder, FrameEncoder, SetEncoder, ensure};
 use half::f16;
 use half::slice::HalfFloatSliceExt;
-use ndarray::{Array1, Array2, ArrayView2};
+use ndarray::{Array1, Array2};
 
+use crate::cue::CueEncoder;
 use crate::input::{Batch, Demands, cloud_as_set};
 use crate::job::{Footprint, Pass};
 use crate::{
     Classifier, Device, Engine, Error, Features, Input, Job, Kind, Model, Planes, Precision,
-    Result, Source,
+    Prediction, Result, Source,
 };
 
 /// A model that is ready on a device. It can be shared between threads.
@@ -27,20 +28,12 @@ enum Kernel {
     Frames(Box<dyn FrameEncoder>),
     Sets(Box<dyn SetEncoder>),
     Clouds(Box<dyn CloudEncoder>),
+    Cue(CueEncoder),
+    /// Each has its own heads of the classifier.
+    Joined(Vec<Encoder>),
 }
 
 type Run<'a, V> = dyn Fn(Batch, &mut [V]) -> Result<()> + Sync + 'a;
-
-/// What a classifier makes of one input.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Prediction {
-    /// The class with the best score.
-    pub label: String,
-    /// That score: a margin, which is positive where the classifier accepts the class.
-    pub score: f32,
-    /// The fused score of each of [`Classifier::labels`].
-    pub scores: Array1<f32>,
-}
 
 /// What to make of each input.
 #[derive(Clone, Copy)]
@@ -54,14 +47,35 @@ impl Engine {
     /// Readies `model` on this device.
     pub fn encoder(&self, model: &Model) -> Result<Encoder> {
         model.validate()?;
-        let (backend, classifier) = (self.backend(), model.classifier.clone());
-        let kernel = match &model.features {
+        self.encoder_of(&model.features, model.classifier.clone())
+    }
+
+    fn encoder_of(
+        &self,
+        features: &Features,
+        classifier: Option<Arc<Classifier>>,
+    ) -> Result<Encoder> {
+        let backend = self.backend();
+        let kernel = match features {
             Features::Cfk(cfk) => Kernel::Frames(backend.frame_encoder(cfk, classifier.clone())?),
             Features::Fisher(fisher) => Kernel::Sets(backend.set_encoder(fisher)?),
             Features::Grid(settings) => Kernel::Clouds(backend.cloud_encoder(settings)?),
+            Features::Cue(model) => Kernel::Cue(CueEncoder::new(self, model)?),
+            Features::Joined(members) => {
+                let mut heads = classifier.iter().flat_map(|whole| &whole.heads).cloned();
+                let member = |member: &Features| {
+                    let own = classifier.as_ref().map(|whole| Classifier {
+                        labels: whole.labels.clone(),
+                        heads: heads.by_ref().take(member.parts().len()).collect(),
+                        calibration: None,
+                    });
+                    self.encoder_of(member, own.map(Arc::new))
+                };
+                Kernel::Joined(members.iter().map(member).collect::<Result<_>>()?)
+            }
         };
-        let demands = Demands::of(&model.features);
-        Ok(Encoder { kernel, demands, classifier, row_len: model.features.row_len() })
+        let (demands, row_len) = (Demands::of(features), features.row_len());
+        Ok(Encoder { kernel, demands, classifier, row_len })
     }
 }
 
@@ -94,11 +108,12 @@ impl Encoder {
     }
 
     /// The vector of a frame that [`prepare::planes`](crate::prepare::planes) has prepared.
+    /// Cues are not made from planes, and are left out.
     pub fn encode_planes(&self, planes: &Planes) -> Result<Array1<f32>> {
-        let Kernel::Frames(encoder) = &self.kernel else {
+        let Kernel::Frames(encoder) = &self.main().kernel else {
             return Err(Error::Input("the model does not take frames".into()));
         };
-        let mut row = vec![0.0; self.row_len];
+        let mut row = vec![0.0; self.main().row_len];
         encoder.encode_planes(slice::from_ref(planes), &mut row)?;
         Ok(row.into())
     }
@@ -195,7 +210,7 @@ impl Encoder {
         mut sink: impl FnMut(usize, &[V]) -> Result<()>,
     ) -> Result<()> {
         let fit = |bytes: u64, values: usize| (bytes as usize / (size_of::<f32>() * values)).max(1);
-        let batch = match &self.kernel {
+        let batch = match &self.main().kernel {
             Kernel::Frames(encoder) => encoder.batch_size().min(fit(pass.job.memory / 8, len)),
             _ => fit(pass.job.batch_bytes(), self.row_len),
         };
@@ -242,6 +257,19 @@ impl Encoder {
             (Kernel::Frames(encoder), Batch::Frames(frames), Output::Scores) => {
                 encoder.score(frames, values)
             }
+            (Kernel::Joined(members), ..) => {
+                let (len, mut start) = (self.len(output)?, 0);
+                members.iter().try_for_each(|member| {
+                    let own_len = member.len(output)?;
+                    let mut own = vec![0.0; batch.len() * own_len];
+                    member.run(batch, output, &mut own)?;
+                    for (row, own) in values.chunks_mut(len).zip(own.chunks(own_len)) {
+                        row[start..start + own_len].copy_from_slice(own);
+                    }
+                    start += own_len;
+                    Ok(())
+                })
+            }
             (_, _, Output::Scores) => {
                 let mut vectors = vec![0.0; batch.len() * self.row_len];
                 self.run(batch, Output::Vector, &mut vectors)?;
@@ -254,8 +282,14 @@ impl Encoder {
                 encoder.encode(&sets, values)
             }
             (Kernel::Clouds(encoder), Batch::Clouds(clouds), _) => encoder.encode(clouds, values),
+            (Kernel::Cue(encoder), ..) => encoder.encode(batch, values),
             _ => unreachable!("the kind of the inputs was checked against the model's demands"),
         }
+    }
+
+    /// The encoder without its cues.
+    fn main(&self) -> &Self {
+        if let Kernel::Joined(members) = &self.kernel { &members[0] } else { self }
     }
 
     fn len(&self, output: Output) -> Result<usize> {
@@ -271,17 +305,6 @@ impl Encoder {
     }
 
     fn prediction(&self, scores: &[f32]) -> Result<Prediction> {
-        let classifier = self.classifier()?;
-        let shape = (classifier.heads.len(), classifier.labels.len());
-        let scores = classifier.fuse(ArrayView2::from_shape(shape, scores).expect("one per class"));
-        let (class, score) = best(&scores);
-        ensure!(score.is_finite(), Model, "the classifier's scores overflow");
-        Ok(Prediction { label: classifier.labels[class].clone(), score, scores })
+        Prediction::new(self.classifier()?, scores)
     }
-}
-
-/// The first of the highest scores, and its position.
-pub(crate) fn best<'a>(scores: impl IntoIterator<Item = &'a f32>) -> (usize, f32) {
-    let higher = |best: (usize, f32), next: (usize, f32)| if next.1 > best.1 { next } else { best };
-    scores.into_iter().copied().enumerate().fold((0, f32::NEG_INFINITY), higher)
 }

@@ -12,7 +12,7 @@ use crate::{Backend, Precision, Result};
 /// CPU work runs on the current rayon pool, so `ThreadPool::install` bounds its threads.
 #[derive(Clone)]
 pub struct Engine {
-    backend: Arc<dyn Backend>,
+    pub(crate) backend: Arc<dyn Backend>,
     precision: Precision,
     notices: Notices,
 }

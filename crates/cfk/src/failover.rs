@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use cfk_core::cue::neighbourhoods::Sample;
 use cfk_core::{CloudEncoder, Describer, FrameEncoder, SetEncoder, StageTime, Statistics};
 use cfk_wgpu::{GpuBackend, GpuOptions};
 use ndarray::{Array2, ArrayView3};
@@ -119,6 +120,10 @@ impl Backend for Failover<Arc<dyn Backend>> {
 
     fn cloud_encoder(&self, settings: &GridSettings) -> Result<Box<dyn CloudEncoder>> {
         Ok(self.both(|backend| backend.cloud_encoder(settings))?)
+    }
+
+    fn neighbourhoods(&self, samples: &[Sample], sums: &mut [f32]) -> Result<()> {
+        self.run(|backend| backend.neighbourhoods(samples, sums))
     }
 
     fn statistics(

@@ -64,14 +64,17 @@ pub enum Demands {
 
 impl Demands {
     pub fn of(features: &Features) -> Self {
-        match features {
+        match features.main() {
             Features::Cfk(model) => {
                 Self::Frames { modalities: model.modality_list(), depth_range: model.depth_range }
             }
             Features::Fisher(model) if features.kind() == Kind::Sets => {
                 Self::Sets { dimensions: model.input_dimensions() }
             }
-            Features::Fisher(_) | Features::Grid(_) => Self::Clouds,
+            Features::Cue(model) if features.kind() == Kind::Frames => {
+                Self::Frames { modalities: model.settings.modalities(), depth_range: None }
+            }
+            _ => Self::Clouds,
         }
     }
 

@@ -37,6 +37,7 @@
 //! The cargo features `gpu` and `formats` are on by default. Without them there is no `gpu`
 //! module and no wgpu, and no `formats` module and no decoders.
 
+mod cue;
 mod encoder;
 mod engine;
 mod eval;
@@ -46,16 +47,17 @@ mod input;
 mod job;
 mod objects;
 mod pixels;
+mod prediction;
 mod source;
 mod stages;
 mod store;
 mod train;
 
 pub use cfk_core::{
-    Assignment, AtomicFile, Backend, CfkModel, CfkSettings, Classifier, Cloud, Convention,
-    DescriptorSet, Error, Features, FilterBank, FisherModel, FisherSettings, Frame, Gmm,
-    GridSettings, Head, Images, Intrinsics, Kind, Modality, ModalityModel, Model, Pca, Planes,
-    Precision, Progress, Result, Row, Split, Step, limits, prepare, pyramid,
+    Assignment, AtomicFile, Backend, Calibration, CfkModel, CfkSettings, Classifier, Cloud,
+    Convention, Cue, DescriptorSet, Error, Features, FilterBank, FisherModel, FisherSettings,
+    Frame, Gmm, GridSettings, Head, Images, Intrinsics, Kind, Modality, ModalityModel, Model, Pca,
+    Planes, Precision, Progress, Result, Row, Split, Step, limits, prepare, pyramid,
 };
 pub use cfk_cpu as cpu;
 #[cfg(feature = "formats")]
@@ -63,7 +65,7 @@ pub use cfk_data as formats;
 pub use cfk_learn::Solver;
 #[cfg(feature = "gpu")]
 pub use cfk_wgpu as gpu;
-pub use encoder::{Encoder, Prediction};
+pub use encoder::Encoder;
 pub use engine::{Device, Engine};
 pub use eval::{
     Ablation, Accuracies, ClassResult, Evaluation, Experiment, Filters, Outcome, Paper, Point,
@@ -74,8 +76,9 @@ pub use job::Job;
 pub use ndarray;
 pub use objects::{Object, Objects};
 pub use pixels::{Channels, FrameExt, Raw};
+pub use prediction::Prediction;
 pub use source::{InMemory, Source};
 pub use stages::Stages;
 #[doc(hidden)]
 pub use store::FeatureStore;
-pub use train::{CfkTraining, FisherTraining, Method, MixtureFit, Trained, Training};
+pub use train::{CfkTraining, Extras, FisherTraining, Method, MixtureFit, Trained, Training};

@@ -3,7 +3,7 @@
 use cfk_core::fold::LogMixture;
 use ndarray::{Array2, Array3, ArrayView2, Axis};
 
-use crate::encoder::best;
+use crate::prediction::best;
 use crate::{CfkModel, Engine, Gmm, Modality, ModalityModel, Pca, Planes, Result};
 
 /// One modality of one frame on its way to a vector. `side` is the number of patches in a row.
@@ -13,7 +13,7 @@ pub struct Stages {
     pub modality: Modality,
     /// `[side, side, filters]`: the responses, after local normalisation.
     pub responses: Array3<f32>,
-    /// `[side, side]`: each descriptor's likeliest Gaussian.
+    /// Each descriptor's likeliest Gaussian, on the [lattice](crate::CfkSettings::lattice).
     pub gaussians: Array2<usize>,
 }
 
@@ -24,19 +24,25 @@ impl Engine {
         model.validate()?;
         let (settings, side) = (&model.settings, model.settings.side());
         let stages =
-            |&ModalityModel { modality, ref filters, ref pca, ref gmm }: &ModalityModel| {
+            |&ModalityModel { modality, ref filters, ref pca, ref blocks, ref gmm }: &ModalityModel| {
                 let input = planes.input(modality, settings.image_size)?;
                 let describe =
                     |pca| self.backend().describer(settings, filters, pca)?.describe(input);
                 let identity = Pca::identity(settings.filters);
                 let responses =
                     describe(&identity)?.into_shape_clone((side, side, settings.filters));
-                let gaussians = likeliest(gmm, describe(pca)?.view());
+                let (mut descriptors, across) = (describe(pca)?, settings.lattice().side);
+                if let Some(pca) = blocks {
+                    let places = Vec::from_iter(0..across * across);
+                    let means = cfk_core::blocks::means(descriptors.view(), &places);
+                    descriptors = (means - &pca.mean).dot(&pca.basis.t());
+                }
+                let gaussians = likeliest(gmm, descriptors.view());
                 Ok(Stages {
                     modality,
                     responses: responses.expect("one row a patch"),
-                    gaussians: Array2::from_shape_vec((side, side), gaussians)
-                        .expect("one a patch"),
+                    gaussians: Array2::from_shape_vec((across, across), gaussians)
+                        .expect("one a descriptor"),
                 })
             };
         model.modalities.iter().map(stages).collect()

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use cfk::formats::{self, Dataset, ReadOptions};
-use cfk::{Error, Features, Intrinsics, Kind, Model, Object, Objects, Result, Row, Source};
+use cfk::{Error, Intrinsics, Kind, Model, Object, Objects, Result, Row, Source};
 use clap::Args;
 
 use super::numbers;
@@ -94,8 +94,8 @@ impl DataArgs {
     /// Gives `model` the camera that was asked for, and takes its sampling of meshes as the default.
     pub fn adopt(&self, model: &mut Model) -> Result<()> {
         self.model_mesh_samples.get_or_init(|| model.mesh_samples);
-        if let (Features::Cfk(model), Some(camera)) = (&mut model.features, self.intrinsics()?) {
-            model.settings.intrinsics = camera;
+        if let Some(camera) = self.intrinsics()? {
+            model.features.set_camera(camera);
         }
         Ok(())
     }

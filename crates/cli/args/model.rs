@@ -72,7 +72,7 @@ impl FormArgs {
         let mut features = load_model(path, data)?.features;
         let (method, asked) = (features.method(), self.method.and_then(|m| m.to_possible_value()));
         let other = asked.is_some_and(|asked| asked.get_name() != method);
-        let grid = matches!(&features, Features::Grid(own) if Some(own.grid) == self.grid);
+        let grid = matches!(features.main(), Features::Grid(own) if Some(own.grid) == self.grid);
         let given = [("that --method", other), ("--grid", self.grid.is_some() && !grid)];
         forbid(&format!("this {method} model"), &given)?;
         self.apply(&mut features)?;
@@ -80,15 +80,15 @@ impl FormArgs {
     }
 
     fn apply(&self, features: &mut Features) -> Result<()> {
-        match features {
+        match &mut features.members_mut()[0] {
             Features::Cfk(model) => {
                 self.forbid_fisher("cfk")?;
                 model.settings.alpha = self.alpha.unwrap_or(model.settings.alpha);
             }
             Features::Fisher(model) => model.settings = self.fisher(&model.settings),
-            Features::Grid(_) => {
-                self.forbid_fisher("3dmfv")?;
-                forbid("3dmfv", &[("--alpha", self.alpha.is_some())])?;
+            other => {
+                self.forbid_fisher(other.method())?;
+                forbid(other.method(), &[("--alpha", self.alpha.is_some())])?;
             }
         }
         features.validate()

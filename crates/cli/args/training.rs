@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use cfk::{CfkSettings, CfkTraining, FisherSettings, FisherTraining, Method, Modality};
-use cfk::{Result, Solver, Training};
+use cfk::{Extras, Features, Result, Solver, Training};
 use clap::{Args, ValueEnum};
 
 use super::model::{FormArgs, MethodName};
@@ -12,22 +12,25 @@ use super::{DataArgs, choice, forbid};
 #[derive(Args)]
 #[command(next_help_heading = "Training")]
 pub struct TrainingArgs {
-    /// The defaults of the other options
-    #[arg(long, value_enum, default_value_t = Preset::Paper)]
-    preset: Preset,
+    /// The defaults of the other options [default: paper, or that of the model in --from]
+    #[arg(long)]
+    preset: Option<Preset>,
+    /// Leave these out of the tuned preset
+    #[arg(long, value_delimiter = ',', value_name = "WHAT")]
+    without: Vec<Addition>,
     /// Keep this model's filters and mixtures, and train only a classifier
     #[arg(long, value_name = "MODEL")]
     pub from: Option<PathBuf>,
-    /// Gaussians in a mixture [default: 256]
+    /// Gaussians in a mixture [default: 256; tuned cfk: 64]
     #[arg(long, value_name = "M")]
     gaussians: Option<usize>,
-    /// Dimensions that PCA keeps [default: 80 for cfk, no PCA for fisher]
+    /// Dimensions that PCA keeps [default: 80 for cfk, 64 tuned, no PCA for fisher]
     #[arg(long, alias = "pca", value_name = "D")]
     dimensions: Option<usize>,
     /// The most steps of EM
     #[arg(long, value_name = "N", default_value_t = Training::default().em_steps)]
     em_steps: usize,
-    /// The SVM's C [default: 1.25 for cfk, 10 for fisher, 1.25 for 3dmfv]
+    /// The SVM's C [default: 1.25 for cfk, 10 for fisher, 1.25 for 3dmfv; tuned: learned]
     #[arg(long, value_name = "C")]
     cost: Option<f32>,
     /// Dual coordinate ascent, or the paper's primal stochastic gradient descent
@@ -35,19 +38,35 @@ pub struct TrainingArgs {
         ("dual", Solver::Dual), ("sgd", Solver::Sgd),
     ]))]
     solver: Solver,
-    /// The weight of colour against shape in the fused score
-    #[arg(long, value_name = "G", default_value_t = Training::default().gamma)]
-    gamma: f32,
+    /// The weight of colour against shape in the fused score [default: 0.5; tuned: learned]
+    #[arg(long, value_name = "G")]
+    gamma: Option<f32>,
     #[command(flatten)]
     frames: FrameArgs,
     #[command(flatten)]
     form: FormArgs,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Preset {
     /// The settings of the paper
     Paper,
+    /// More accurate, and faster on frames
+    Tuned,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Addition {
+    /// The second layer, over blocks of patches
+    Blocks,
+    /// Depth without its background
+    Masks,
+    /// A frame's tint and size, or the shape around a cloud's points
+    Cues,
+    /// Training on mirrored and rescaled frames too
+    Copies,
+    /// Each part's C and weight, by cross-validation
+    Weights,
 }
 
 #[derive(Args)]
@@ -56,10 +75,10 @@ struct FrameArgs {
     /// [default: all that the frames offer]
     #[arg(long, value_delimiter = ',', value_parser = choice(Modality::ALL.map(|m| (m.name(), m))))]
     modalities: Vec<Modality>,
-    /// The side of the square that frames are resized to [default: 148]
+    /// The side of the square that frames are resized to [default: 148; tuned: 72]
     #[arg(long, value_name = "PIXELS")]
     image_size: Option<usize>,
-    /// The side of a patch [default: 9]
+    /// The side of a patch [default: 9; tuned: 6]
     #[arg(long, value_name = "PIXELS")]
     patch_size: Option<usize>,
     /// Filters for each modality [default: 128]
@@ -68,7 +87,7 @@ struct FrameArgs {
     /// Encode only the whole image, not the eight bins of the pyramid
     #[arg(long)]
     no_pyramid: bool,
-    /// Patches that the filters are learned from [default: 400000]
+    /// Patches that the filters are learned from [default: 400000; tuned: 200000]
     #[arg(long, value_name = "N")]
     patches: Option<usize>,
     /// Descriptors for each Gaussian that PCA and EM learn from [default: 1000]
@@ -77,21 +96,45 @@ struct FrameArgs {
 }
 
 impl TrainingArgs {
-    /// The checked settings. A mixture has `gaussians` unless the options say otherwise.
+    /// The checked settings. A mixture has at most `gaussians` unless the options say otherwise.
     pub fn training(&self, data: &DataArgs, gaussians: usize) -> Result<Training> {
-        let Preset::Paper = self.preset;
+        let fixed = match &self.from {
+            Some(path) => Some(self.form.load_features(path, data)?),
+            None => self.form.unlearned()?,
+        };
+        let has_cues = matches!(fixed, Some(Features::Joined(_)));
+        let tuned = self.preset.map_or(has_cues, |preset| preset == Preset::Tuned);
+        forbid("the paper preset", &[("--without", !tuned && !self.without.is_empty())])?;
+        let has = |addition| tuned && !self.without.contains(&addition);
+        let (cues, copies, weights) =
+            (has(Addition::Cues), has(Addition::Copies), has(Addition::Weights));
+        let is_left_out = |addition| self.from.is_some() && self.without.contains(&addition);
+        let kept = [
+            ("--without blocks", is_left_out(Addition::Blocks)),
+            ("--without masks", is_left_out(Addition::Masks)),
+            ("--without cues", is_left_out(Addition::Cues) && has_cues),
+        ];
+        forbid("--from", &kept)?;
+        let mut cfk = if tuned { CfkTraining::tuned() } else { CfkTraining::default() };
+        cfk.settings.gaussians = cfk.settings.gaussians.min(gaussians);
+        cfk.settings.masked = has(Addition::Masks);
+        cfk.settings.blocks = has(Addition::Blocks);
+        let method = self.method(data, fixed, cfk, gaussians)?;
         let Self { em_steps, cost, solver, gamma, .. } = *self;
-        let method = self.method(data, self.gaussians.unwrap_or(gaussians))?;
-        let training = Training { method, seed: data.seed, em_steps, cost, solver, gamma };
+        let extras = Extras { cues, copies, weights };
+        let training = Training { method, seed: data.seed, em_steps, cost, solver, gamma, extras };
         training.validate()?;
         Ok(training)
     }
 
-    fn method(&self, data: &DataArgs, gaussians: usize) -> Result<Method> {
-        let (fixed, context) = match &self.from {
-            Some(path) => (Some(self.form.load_features(path, data)?), "--from"),
-            None => (self.form.unlearned()?, "a grid of Gaussians"),
-        };
+    fn method(
+        &self,
+        data: &DataArgs,
+        fixed: Option<Features>,
+        preset: CfkTraining,
+        gaussians: usize,
+    ) -> Result<Method> {
+        let context = if self.from.is_some() { "--from" } else { "a grid of Gaussians" };
         if let Some(features) = fixed {
             self.frames.forbid(context)?;
             let mixture = [
@@ -105,27 +148,29 @@ impl TrainingArgs {
             self.frames.forbid("fisher")?;
             let (settings, dimensions) =
                 (self.form.fisher(&FisherSettings::default()), self.dimensions);
+            let gaussians = self.gaussians.unwrap_or(gaussians);
             return Ok(Method::Fisher(FisherTraining { settings, gaussians, dimensions }));
         }
         self.form.forbid_fisher("cfk")?;
         forbid("cfk", &[("--grid", self.form.grid.is_some())])?;
-        let (given, paper) = (&self.frames, CfkTraining::default());
-        let filters = given.filters.unwrap_or(paper.settings.filters);
+        let given = &self.frames;
+        let filters = given.filters.unwrap_or(preset.settings.filters);
         let settings = CfkSettings {
-            image_size: given.image_size.unwrap_or(paper.settings.image_size),
-            patch_size: given.patch_size.unwrap_or(paper.settings.patch_size),
+            image_size: given.image_size.unwrap_or(preset.settings.image_size),
+            patch_size: given.patch_size.unwrap_or(preset.settings.patch_size),
             filters,
-            dimensions: self.dimensions.unwrap_or(paper.settings.dimensions.min(filters)),
-            gaussians,
+            dimensions: self.dimensions.unwrap_or(preset.settings.dimensions.min(filters)),
+            gaussians: self.gaussians.unwrap_or(preset.settings.gaussians),
             pyramid: !given.no_pyramid,
-            alpha: self.form.alpha.unwrap_or(paper.settings.alpha),
-            intrinsics: data.intrinsics()?.unwrap_or(paper.settings.intrinsics),
+            alpha: self.form.alpha.unwrap_or(preset.settings.alpha),
+            intrinsics: data.intrinsics()?.unwrap_or(preset.settings.intrinsics),
+            ..preset.settings
         };
         Ok(Method::Cfk(CfkTraining {
             settings,
             modalities: given.modalities.clone(),
-            patches: given.patches.unwrap_or(paper.patches),
-            descriptors_per_gaussian: given.descriptors.unwrap_or(paper.descriptors_per_gaussian),
+            patches: given.patches.unwrap_or(preset.patches),
+            descriptors_per_gaussian: given.descriptors.unwrap_or(preset.descriptors_per_gaussian),
         }))
     }
 }

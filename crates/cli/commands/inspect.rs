@@ -52,7 +52,7 @@ impl Inspect {
         if let Some(folder) = &self.report {
             let destination =
                 Destination::reserve(folder, ["inspect.html"], self.inputs(&dataset))?;
-            let features = model.as_ref().map(|model| &model.features);
+            let features = model.as_ref().map(|model| model.features.main());
             let page = self.device.run(terminal, |engine| {
                 Inspection { engine, source: &dataset, features, settings: &settings }.page()
             })?;
@@ -151,20 +151,27 @@ impl Inspector<'_> {
             }
         };
         if let Some(((features, _), vector)) = self.model.zip(vector) {
-            let parts = features.parts();
-            let vectors =
-                vector.exact_chunks(parts[0].1).into_iter().map(|part| part.into_dyn().to_owned());
-            arrays.extend(parts.iter().map(|(name, _)| format!("{name}.fisher")).zip(vectors));
+            let mut values = vector.into_iter();
+            for (name, len) in features.parts() {
+                let part = Array1::from_iter(values.by_ref().take(len));
+                arrays.push((format!("{name}.fisher"), part.into_dyn()));
+            }
         }
         Ok(arrays)
     }
 
     /// The vector comes from these very planes, so that another encoder can be held against it.
     fn planes(self, frame: &Frame) -> Result<(Arrays, Option<Array1<f32>>)> {
-        let (planes, vector) = if let Some((Features::Cfk(model), encoder)) = self.model {
+        let (planes, vector) = if let Some((features, encoder)) = self.model
+            && let Features::Cfk(model) = features.main()
+        {
             encoder.check(frame)?;
             let planes = prepare::planes(frame, &model.settings, &model.modality_list())?;
-            let vector = encoder.encode_planes(&planes)?;
+            let mut vector = encoder.encode_planes(&planes)?;
+            if vector.len() < encoder.row_len() {
+                let cues = encoder.encode(frame)?.into_iter().skip(vector.len());
+                vector = vector.into_iter().chain(cues).collect();
+            }
             (planes, Some(vector))
         } else {
             let offered = Vec::from_iter(Modality::ALL.into_iter().filter(|&m| frame.offers(m)));

@@ -1,8 +1,10 @@
 //! `cfk-gpu predict`.
 
+use std::fmt;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use cfk::{Prediction, Result};
+use cfk::{Error, Prediction, Result};
 use clap::Args;
 use serde::Serialize;
 
@@ -11,11 +13,13 @@ use crate::terminal::{Terminal, plain};
 
 #[derive(Args)]
 #[command(after_help = "\
-Each line has the input, its label and the score, with tabs between them.
+Each line has the input, its label and the score, with tabs between them. With --top, each of the
+likeliest labels and its probability follow.
 
 Examples:
   cfk-gpu predict --model objects.safetensors --color cup.png --depth cup_depth.png
   cfk-gpu predict frames/ --model objects.safetensors --json
+  cfk-gpu predict frames/ --model objects.safetensors --top 3 --unknown
   cfk-gpu predict --model objects.safetensors --color desk.png --depth desk_depth.png \\
       --box 212,140,90,110 --box 380,200,70,64")]
 pub struct Predict {
@@ -25,6 +29,12 @@ pub struct Predict {
     /// Print each result as a line of JSON
     #[arg(long)]
     json: bool,
+    /// Also give the K likeliest labels, with their probabilities
+    #[arg(long, value_name = "K")]
+    top: Option<NonZeroUsize>,
+    /// Answer "unknown" where the score is as low as that of this part of the known objects
+    #[arg(long, value_name = "PART", num_args = 0..=1, require_equals = true, default_missing_value = "0.1")]
+    unknown: Option<f32>,
     #[command(flatten)]
     data: DataArgs,
     #[command(flatten)]
@@ -38,29 +48,76 @@ struct Line<'a> {
     input: &'a str,
     label: &'a str,
     score: f32,
+    probability: Option<f32>,
+    familiarity: Option<f32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unknown: Option<bool>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    top: Vec<Candidate<'a>>,
+}
+
+#[derive(Serialize)]
+struct Candidate<'a> {
+    label: &'a str,
+    score: f32,
+    probability: Option<f32>,
 }
 
 impl Predict {
     pub fn run(self, terminal: &Terminal) -> Result<()> {
+        if let Some(part) = self.unknown.filter(|part| !(0.0..=1.0).contains(part)) {
+            return Err(Error::Setting(format!("--unknown is {part}; it must be from 0 to 1")));
+        }
         self.job.device.start_threads()?;
         let model = load_model(&self.model, &self.data)?;
+        let classifier = model.classifier.as_deref();
+        if self.unknown.is_some() && classifier.is_some_and(|own| own.calibration.is_none()) {
+            let cause =
+                "--unknown needs a calibrated model: train it on two or more examples of a class";
+            return Err(Error::file(&self.model, cause));
+        }
+        let labels = classifier.map_or(&[][..], |classifier| &classifier.labels);
         let dataset = self.data.open(model.features.kind(), terminal)?;
         self.objects.with_source(&dataset, self.job.skip_bad, |source| {
-            let print = |row: usize, Prediction { label, score, .. }| {
-                let input = &source.rows()[row].name;
+            let print = |row: usize, prediction| {
+                let line = self.line(&source.rows()[row].name, labels, &prediction);
                 if self.json {
-                    terminal.print_json(&Line { input, label: &label, score })
+                    terminal.print_json(&line)
                 } else {
-                    terminal.print(format_args!("{}\t{}\t{score:.4}", plain(input), plain(&label)))
+                    terminal.print(format_args!("{line}"))
                 }
             };
             self.job.run(terminal, None, |engine, job| {
                 let classified = engine.encoder(&model)?.classify_source(source, job, print);
                 classified.map_err(|error| match error {
-                    cfk::Error::Model(_) => error.in_file(&self.model),
+                    Error::Model(_) => error.in_file(&self.model),
                     other => other,
                 })
             })
+        })
+    }
+
+    fn line<'a>(&self, input: &'a str, labels: &'a [String], found: &Prediction) -> Line<'a> {
+        let candidate = |class: usize| Candidate {
+            label: &labels[class],
+            score: found.scores[class],
+            probability: found.probabilities.as_ref().map(|all| all[class]),
+        };
+        let Candidate { label, score, probability } = candidate(found.top(1)[0]);
+        let familiarity = found.familiarity;
+        let unknown = self.unknown.zip(familiarity).map(|(most, found)| found <= most);
+        let label = if unknown == Some(true) { "unknown" } else { label };
+        let top = found.top(self.top.map_or(0, usize::from)).into_iter().map(candidate).collect();
+        Line { input, label, score, probability, familiarity, unknown, top }
+    }
+}
+
+impl fmt::Display for Line<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}\t{}\t{:.4}", plain(self.input), plain(self.label), self.score)?;
+        self.top.iter().try_for_each(|Candidate { label, probability, .. }| {
+            let probability = probability.map_or("-".into(), |known| format!("{known:.4}"));
+            write!(formatter, "\t{}\t{probability}", plain(label))
         })
     }
 }

@@ -130,7 +130,7 @@ fn modality(
     modality: Modality,
     stages: Option<&Stages>,
 ) -> Result<Markup> {
-    let (size, side) = (settings.image_size, settings.side());
+    let (size, side) = (settings.image_size, settings.lattice().side);
     let input = planes.input(modality, size)?;
     let picture = match modality {
         Modality::Depth => Picture::heat((-&input.index_axis(Axis(0), 0)).view()),

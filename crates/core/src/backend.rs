@@ -11,6 +11,7 @@ use half::f16;
 use half::slice::HalfFloatSliceExt;
 use ndarray::{Array2, ArrayView3};
 
+use crate::cue::neighbourhoods::Sample;
 use crate::{
     Assignment, CfkModel, CfkSettings, Classifier, Cloud, DescriptorSet, FilterBank, FisherModel,
     Frame, Gmm, GridSettings, Pca, Planes, Result, Statistics,
@@ -42,6 +43,9 @@ pub trait Backend: Send + Sync {
 
     /// Readies 3DmFV for clouds.
     fn cloud_encoder(&self, settings: &GridSettings) -> Result<Box<dyn CloudEncoder>>;
+
+    /// Writes [`SUMS`](crate::cue::neighbourhoods::SUMS) moments for each sample.
+    fn neighbourhoods(&self, samples: &[Sample], sums: &mut [f32]) -> Result<()>;
 
     /// Posteriors and their weighted sums: the E-step of EM and, with hard assignment and equal
     /// variances and weights, of k-means.

@@ -4,7 +4,7 @@ use half::f16;
 use half::slice::HalfFloatSliceExt;
 use ndarray::{Array1, Array2, ArrayView2, Axis};
 
-use crate::{Result, ensure};
+use crate::{Calibration, Result, ensure};
 
 /// One-against-rest linear classifiers whose scores are fused by a weighted sum.
 #[derive(Clone, Debug, PartialEq)]
@@ -13,6 +13,8 @@ pub struct Classifier {
     pub labels: Vec<String>,
     /// One head for each of [`Features::parts`](crate::Features::parts), in that order.
     pub heads: Vec<Head>,
+    /// Absent where no training row could be held out, as with one example of each class.
+    pub calibration: Option<Calibration>,
 }
 
 /// The classifier of one part: a class scores `scale · (weights · vector) + bias`.
@@ -82,6 +84,6 @@ impl Classifier {
                     && head.weights.fold(true, |all, weight| all & weight.is_finite());
             ensure!(finite, Model, "the {name} classifier holds a value that is not finite");
         }
-        Ok(())
+        self.calibration.iter().try_for_each(Calibration::validate)
     }
 }

@@ -6,6 +6,10 @@ use std::path::{Path, PathBuf};
 /// The result of anything in cfk-gpu that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Why finite input can give no finite result.
+pub const OVERFLOW: &str =
+    "the input lies so far from the model that its Fisher vector overflows float32";
+
 /// What went wrong, with the offending file or values.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use ndarray::{Array1, Array2, ArrayRef, Dimension};
 
+use crate::blocks::SQUARES;
 use crate::{
-    CfkSettings, Classifier, FisherSettings, Gmm, GridSettings, Kind, Modality, Result, ensure,
+    CfkSettings, Classifier, Features, FisherSettings, Gmm, GridSettings, Modality, Result, ensure,
 };
 
 /// A way to turn inputs into vectors and, if it was trained on labels, vectors into classes.
@@ -34,63 +35,6 @@ impl Model {
         self.classifier
             .iter()
             .try_for_each(|classifier| classifier.validate(&self.features.parts()))
-    }
-}
-
-/// One of the methods, with all that it has learned.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Features {
-    /// Convolutional Fisher kernels, for frames.
-    Cfk(CfkModel),
-    /// A Fisher vector, for descriptor sets.
-    Fisher(Box<FisherModel>),
-    /// 3DmFV, for point clouds.
-    Grid(GridSettings),
-}
-
-impl Features {
-    /// The method's name in files and on the command line.
-    pub fn method(&self) -> &'static str {
-        match self {
-            Self::Cfk(_) => "cfk",
-            Self::Fisher(_) => "fisher",
-            Self::Grid(_) => "3dmfv",
-        }
-    }
-
-    /// What the method takes.
-    pub fn kind(&self) -> Kind {
-        match self {
-            Self::Cfk(_) => Kind::Frames,
-            Self::Fisher(model) if !model.settings.clouds => Kind::Sets,
-            Self::Fisher(_) | Self::Grid(_) => Kind::Clouds,
-        }
-    }
-
-    /// The name and length of each part of a row: the modalities, or else the method alone.
-    pub fn parts(&self) -> Vec<(&'static str, usize)> {
-        match self {
-            Self::Cfk(model) => {
-                let len = model.settings.vector_len();
-                model.modalities.iter().map(|part| (part.modality.name(), len)).collect()
-            }
-            Self::Fisher(model) => vec![(self.method(), model.vector_len())],
-            Self::Grid(settings) => vec![(self.method(), settings.vector_len())],
-        }
-    }
-
-    /// Values in one input's row.
-    pub fn row_len(&self) -> usize {
-        self.parts().iter().map(|(_, len)| len).sum()
-    }
-
-    /// Checks the settings, and every array against them.
-    pub fn validate(&self) -> Result<()> {
-        match self {
-            Self::Cfk(model) => model.validate(),
-            Self::Fisher(model) => model.validate(),
-            Self::Grid(settings) => settings.validate(),
-        }
     }
 }
 
@@ -126,13 +70,21 @@ impl CfkModel {
             "the modalities {listed:?} are not one or more of rgb, gray, depth, normals, in that order"
         );
         let CfkSettings { patch_size, filters, dimensions, gaussians, .. } = self.settings;
-        for ModalityModel { modality, filters: bank, pca, gmm } in &self.modalities {
+        for ModalityModel { modality, filters: bank, pca, blocks, gmm } in &self.modalities {
             let patch = modality.channels() * patch_size * patch_size;
             let prefix = format!("{modality}.");
             expect(&prefix, "patch_mean", &bank.patch_mean, &[patch])?;
             expect(&prefix, "zca", &bank.zca, &[patch, patch])?;
             expect(&prefix, "centroids", &bank.centroids, &[filters, patch])?;
             pca.validate(&prefix, dimensions, filters)?;
+            ensure!(
+                blocks.is_some() == self.settings.blocks,
+                Model,
+                "{modality} and the settings disagree on whether there are blocks"
+            );
+            if let Some(pca) = blocks {
+                pca.validate(&format!("{prefix}blocks."), dimensions, SQUARES * dimensions)?;
+            }
             expect(&prefix, "means", gmm.means(), &[gaussians, dimensions])?;
         }
         Ok(())
@@ -148,6 +100,8 @@ pub struct ModalityModel {
     pub filters: FilterBank,
     /// From normalised responses to descriptors.
     pub pca: Pca,
+    /// From the means of a block to its descriptor, if the settings have blocks.
+    pub blocks: Option<Pca>,
     /// The descriptors' distribution.
     pub gmm: Gmm,
 }

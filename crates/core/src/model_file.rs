@@ -14,8 +14,9 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::{
-    AtomicFile, CfkModel, CfkSettings, Classifier, Error, Features, FilterBank, FisherModel,
-    FisherSettings, Gmm, GridSettings, Head, Modality, ModalityModel, Model, Pca, Result, ensure,
+    AtomicFile, Calibration, CfkModel, CfkSettings, Classifier, CueModel, CueSettings, Error,
+    Features, FilterBank, FisherModel, FisherSettings, Gmm, GridSettings, Head, Modality,
+    ModalityModel, Model, Pca, Result, ensure,
 };
 
 /// The version of the model format that is written, and the newest that is read.
@@ -53,6 +54,13 @@ enum FeaturesHeader {
     Grid {
         settings: GridSettings,
     },
+    Cue {
+        settings: CueSettings,
+        fisher: FisherSettings,
+    },
+    Joined {
+        members: Vec<FeaturesHeader>,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -61,6 +69,8 @@ struct ClassifierHeader {
     labels: Vec<String>,
     scales: Vec<f32>,
     shares: Vec<f32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    calibration: Option<Calibration>,
 }
 
 impl Model {
@@ -209,12 +219,29 @@ impl Stored<'_> {
                     .collect::<Result<_>>()?;
                 Features::Cfk(CfkModel { settings, modalities, depth_range })
             }
-            FeaturesHeader::Fisher { settings } => {
-                let pca = self.0.tensor("pca_basis").is_ok().then(|| self.pca("")).transpose()?;
-                Features::Fisher(Box::new(FisherModel { settings, pca, gmm: self.gmm("")? }))
-            }
+            FeaturesHeader::Fisher { settings } => self.fisher("", settings)?.into(),
             FeaturesHeader::Grid { settings } => Features::Grid(settings),
+            FeaturesHeader::Cue { settings, fisher } => {
+                let fisher = self.fisher(&format!("{}.", settings.cue.name()), fisher)?;
+                Features::Cue(Box::new(CueModel { settings, fisher }))
+            }
+            FeaturesHeader::Joined { members } => {
+                // Each member copies its tensors, so a header must not name them without end.
+                ensure!(members.len() <= 8, Model, "the model joins {} features", members.len());
+                let flat = |member: &_| !matches!(member, FeaturesHeader::Joined { .. });
+                ensure!(members.iter().all(flat), Model, "the model's features are nested");
+                let members = members.into_iter().map(|member| self.features(member));
+                Features::Joined(members.collect::<Result<_>>()?)
+            }
         })
+    }
+
+    fn fisher(&self, prefix: &str, settings: FisherSettings) -> Result<FisherModel> {
+        Ok(FisherModel { settings, pca: self.optional_pca(prefix)?, gmm: self.gmm(prefix)? })
+    }
+
+    fn optional_pca(&self, prefix: &str) -> Result<Option<Pca>> {
+        self.0.tensor(&format!("{prefix}pca_basis")).is_ok().then(|| self.pca(prefix)).transpose()
     }
 
     fn modality(&self, modality: Modality) -> Result<ModalityModel> {
@@ -224,7 +251,14 @@ impl Stored<'_> {
             zca: self.floats(prefix, "zca")?,
             centroids: self.floats(prefix, "centroids")?,
         };
-        Ok(ModalityModel { modality, filters, pca: self.pca(prefix)?, gmm: self.gmm(prefix)? })
+        let blocks = self.optional_pca(&format!("{prefix}blocks."))?;
+        Ok(ModalityModel {
+            modality,
+            filters,
+            pca: self.pca(prefix)?,
+            blocks,
+            gmm: self.gmm(prefix)?,
+        })
     }
 
     fn pca(&self, prefix: &str) -> Result<Pca> {
@@ -249,7 +283,8 @@ impl Stored<'_> {
             let weights = self.array(&format!("{prefix}weights"), Dtype::F16)?;
             heads.push(Head { weights, scale, bias: self.floats(prefix, "bias")?, share });
         }
-        let classifier = Classifier { labels: header.labels, heads };
+        let classifier =
+            Classifier { labels: header.labels, heads, calibration: header.calibration };
         classifier.validate(&parts)?;
         Ok(classifier)
     }
@@ -291,12 +326,13 @@ impl<'a> Tensors<'a> {
     fn add_features(&mut self, features: &'a Features) -> FeaturesHeader {
         match features {
             Features::Cfk(model) => {
-                for ModalityModel { modality, filters, pca, gmm } in &model.modalities {
+                for ModalityModel { modality, filters, pca, blocks, gmm } in &model.modalities {
                     let prefix = &format!("{modality}.");
                     self.add(prefix, "patch_mean", Dtype::F32, &filters.patch_mean);
                     self.add(prefix, "zca", Dtype::F32, &filters.zca);
                     self.add(prefix, "centroids", Dtype::F32, &filters.centroids);
                     self.add_mixture(prefix, Some(pca), gmm);
+                    self.add_pca(&format!("{prefix}blocks."), blocks.as_ref());
                 }
                 let (settings, depth_range) = (model.settings.clone(), model.depth_range);
                 FeaturesHeader::Cfk { settings, modalities: model.modality_list(), depth_range }
@@ -306,14 +342,27 @@ impl<'a> Tensors<'a> {
                 FeaturesHeader::Fisher { settings: model.settings.clone() }
             }
             Features::Grid(settings) => FeaturesHeader::Grid { settings: settings.clone() },
+            Features::Cue(model) => {
+                let CueModel { settings, fisher } = &**model;
+                let prefix = &format!("{}.", settings.cue.name());
+                self.add_mixture(prefix, fisher.pca.as_ref(), &fisher.gmm);
+                FeaturesHeader::Cue { settings: *settings, fisher: fisher.settings.clone() }
+            }
+            Features::Joined(members) => FeaturesHeader::Joined {
+                members: members.iter().map(|member| self.add_features(member)).collect(),
+            },
         }
     }
 
-    fn add_mixture(&mut self, prefix: &str, pca: Option<&'a Pca>, gmm: &'a Gmm) {
+    fn add_pca(&mut self, prefix: &str, pca: Option<&'a Pca>) {
         if let Some(pca) = pca {
             self.add(prefix, "pca_mean", Dtype::F32, &pca.mean);
             self.add(prefix, "pca_basis", Dtype::F32, &pca.basis);
         }
+    }
+
+    fn add_mixture(&mut self, prefix: &str, pca: Option<&'a Pca>, gmm: &'a Gmm) {
+        self.add_pca(prefix, pca);
         self.add(prefix, "weights", Dtype::F32, gmm.weights());
         self.add(prefix, "means", Dtype::F32, gmm.means());
         self.add(prefix, "variances", Dtype::F32, gmm.variances());
@@ -333,6 +382,7 @@ impl<'a> Tensors<'a> {
             labels: classifier.labels.clone(),
             scales: classifier.heads.iter().map(|head| head.scale).collect(),
             shares: classifier.heads.iter().map(|head| head.share).collect(),
+            calibration: classifier.calibration.clone(),
         }
     }
 

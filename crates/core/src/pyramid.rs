@@ -4,9 +4,9 @@
 //! Halves and bands cut the image into four slabs from top to bottom; cell `2 · slab + right`
 //! is the left or right part of a slab.
 
-use ndarray::{ArrayView3, s};
+use ndarray::{ArrayView3, Slice, s};
 
-use crate::CfkSettings;
+use crate::{CfkSettings, Lattice};
 
 /// The number of cells.
 pub const CELLS: usize = 8;
@@ -25,17 +25,18 @@ pub const BINS: [&[usize]; 8] = [
 
 /// The cell of each descriptor, row by row, when the image grid is cut.
 pub fn grid_cells(settings: &CfkSettings) -> Vec<u8> {
-    let side = settings.side();
+    let side = settings.lattice().side;
     let cell = |row, column| (2 * (row * 2 / side + row * 3 / side) + column * 2 / side) as u8;
     (0..side * side).map(|index| cell(index / side, index % side)).collect()
 }
 
-/// The cell of each descriptor, row by row, when the `[3, size, size]` points at the patch centres
+/// The cell of each descriptor, row by row, when the `[3, size, size]` points at their centres
 /// are cut into equal counts: slabs by Y, and then each half by X.
 pub fn point_cells(settings: &CfkSettings, xyz: ArrayView3<f32>) -> Vec<u8> {
-    let centres = settings.patch_size / 2..settings.patch_size / 2 + settings.side();
+    let Lattice { side, margin, step } = settings.lattice();
+    let centres = Slice::from(margin..=margin + step * (side - 1)).step_by(step as isize);
     let keys = |axis: usize| -> Vec<u64> {
-        let values = xyz.slice(s![axis, centres.clone(), centres.clone()]);
+        let values = xyz.slice(s![axis, centres, centres]);
         values.iter().enumerate().map(|(index, &value)| rank_key(value, index)).collect()
     };
     let (x, y) = (keys(0), keys(1));

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Intrinsics, Result, ensure, limits, pyramid};
+use crate::{Intrinsics, Result, blocks, ensure, limits, pyramid};
 
 /// How far a backend may stray from the exact vector.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,6 +47,12 @@ pub struct CfkSettings {
     pub alpha: f32,
     /// The depth camera.
     pub intrinsics: Intrinsics,
+    /// Whether `depth` and `normals` see the object alone, before a flat wall.
+    #[serde(default)]
+    pub masked: bool,
+    /// Whether the descriptors are those of [blocks](crate::blocks) of patches.
+    #[serde(default)]
+    pub blocks: bool,
 }
 
 impl Default for CfkSettings {
@@ -60,6 +66,8 @@ impl Default for CfkSettings {
             pyramid: true,
             alpha: 0.5,
             intrinsics: Intrinsics::KINECT,
+            masked: false,
+            blocks: false,
         }
     }
 }
@@ -68,6 +76,16 @@ impl CfkSettings {
     /// Patches along one side of the image.
     pub fn side(&self) -> usize {
         self.image_size + 1 - self.patch_size
+    }
+
+    /// Where the descriptors that the mixture sees lie in the image.
+    pub fn lattice(&self) -> Lattice {
+        if self.blocks {
+            let margin = (self.patch_size + blocks::SIDE - 1) / 2;
+            Lattice { side: blocks::count(self.side()), margin, step: blocks::STEP }
+        } else {
+            Lattice { side: self.side(), margin: self.patch_size / 2, step: 1 }
+        }
     }
 
     /// The pyramid's bins, each as the cells that it sums.
@@ -88,14 +106,27 @@ impl CfkSettings {
     /// Checks every setting against its range.
     pub fn validate(&self) -> Result<()> {
         within("the patch size", self.patch_size, 2..=limits::MAX_PATCH_SIZE)?;
-        // Three patches a side leave no band of the pyramid empty.
-        within("the image size", self.image_size, self.patch_size + 2..=limits::MAX_IMAGE_SIZE)?;
+        // Three descriptors a side leave no band of the pyramid empty.
+        let least =
+            self.patch_size + if self.blocks { blocks::SIDE - 1 + 2 * blocks::STEP } else { 2 };
+        within("the image size", self.image_size, least..=limits::MAX_IMAGE_SIZE)?;
         within("the number of filters", self.filters, 2..=limits::MAX_FILTERS)?;
         within("the number of dimensions", self.dimensions, 1..=self.filters)?;
         within("the number of Gaussians", self.gaussians, 1..=limits::MAX_GAUSSIANS)?;
         self.intrinsics.validate()?;
         self.fisher().validate()
     }
+}
+
+/// A square of descriptors, the i-th of which on each axis is centred on pixel `margin + step · i`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lattice {
+    /// Descriptors along a side.
+    pub side: usize,
+    /// The pixel at the centre of the first.
+    pub margin: usize,
+    /// Pixels from one to the next.
+    pub step: usize,
 }
 
 /// How a descriptor is shared among the Gaussians.

@@ -2,13 +2,13 @@
 
 use std::f32::consts::FRAC_1_SQRT_2;
 
-use cfk_core::{FisherSettings, Result, ensure};
+use cfk_core::{FisherSettings, OVERFLOW, Result, ensure};
 use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, f32x16};
 
 use crate::mixture::Mixture;
 use crate::simd::{LANES, SimdLevel};
-use crate::sums::{OVERFLOW, Sums};
+use crate::sums::Sums;
 
 /// Writes the vector of the descriptors in all of `parts`.
 pub fn write(

@@ -13,6 +13,7 @@ use fearless_simd::dispatch;
 use rayon::prelude::*;
 
 use crate::block::{BLOCK, Shelf};
+use crate::blocks::{BlockMaps, Blocks};
 use crate::describe::{Layer, Maps};
 use crate::mixture::{Buffers, Mixture, Source};
 use crate::parallel::Pool;
@@ -28,29 +29,37 @@ type Cells = [Vec<u32>; CELLS];
 pub struct Frames {
     settings: CfkSettings,
     modalities: Vec<Modality>,
-    kernels: Vec<(Layer, Mixture)>,
+    kernels: Vec<Kernels>,
     classifier: Option<Arc<Classifier>>,
     grid_cells: Cells,
-    maps: Pool<Maps>,
+    /// Descriptors from one row of the lattice to the next.
+    stride: usize,
+    maps: Pool<(Maps, BlockMaps)>,
     buffers: Buffers,
     rows: Pool<Vec<f32>>,
+}
+
+struct Kernels {
+    layer: Layer,
+    blocks: Option<Blocks>,
+    mixture: Mixture,
 }
 
 impl Frames {
     pub fn new(backend: CpuBackend, model: &CfkModel, classifier: Option<Arc<Classifier>>) -> Self {
         let settings = model.settings.clone();
         let kernels: Vec<_> = (model.modalities.par_iter())
-            .map(|part| {
-                let layer = Layer::new(backend.level, &settings, &part.filters, &part.pca);
-                (layer, Mixture::new(backend, &part.gmm, &settings.fisher()))
+            .map(|part| Kernels {
+                layer: Layer::new(backend.level, &settings, &part.filters, &part.pca),
+                blocks: (part.blocks.as_ref())
+                    .map(|pca| Blocks::new(backend.level, settings.side(), pca)),
+                mixture: Mixture::new(backend, &part.gmm, &settings.fisher()),
             })
             .collect();
+        let stride = kernels[0].blocks.as_ref().map_or(kernels[0].layer.stride(), Blocks::stride);
         Self {
-            grid_cells: members(
-                &pyramid::grid_cells(&settings),
-                settings.side(),
-                kernels[0].0.stride(),
-            ),
+            grid_cells: members(&pyramid::grid_cells(&settings), settings.lattice().side, stride),
+            stride,
             modalities: model.modality_list(),
             settings,
             kernels,
@@ -71,7 +80,7 @@ impl Frames {
             return Ok(None);
         }
         let cells = pyramid::point_cells(&self.settings, planes.points(self.settings.image_size)?);
-        Ok(Some(members(&cells, self.settings.side(), self.kernels[0].0.stride())))
+        Ok(Some(members(&cells, self.settings.lattice().side, self.stride)))
     }
 
     fn encode_row(&self, planes: &Planes, row: &mut [f32]) -> Result<()> {
@@ -91,15 +100,20 @@ impl Frames {
         vector: &mut [f32],
         finished: &mut dyn FnMut(usize),
     ) -> Result<()> {
-        let (modality, (layer, mixture)) = (self.modalities[part], &self.kernels[part]);
-        let mut maps = self.maps.lend();
-        layer.project(planes.input(modality, self.settings.image_size)?, &mut maps);
+        let (modality, Kernels { layer, blocks, mixture }) =
+            (self.modalities[part], &self.kernels[part]);
+        let (maps, block_maps) = &mut *self.maps.lend();
+        layer.project(planes.input(modality, self.settings.image_size)?, maps);
         finished(0);
-        layer.normalise(&mut maps);
+        layer.normalise(maps);
+        if let Some(blocks) = blocks {
+            blocks.project(layer, maps, block_maps);
+        }
+        let (maps, blocks) = (&*maps, blocks.as_ref().map(|blocks| (blocks, &*block_maps)));
         finished(1);
         let cells = point_cells.filter(|_| modality.is_shape()).unwrap_or(&self.grid_cells);
         let accumulate = |pixels: &Vec<u32>| {
-            mixture.accumulate(&Cell { layer, maps: &maps, pixels }, &self.buffers)
+            mixture.accumulate(&Cell { layer, maps, blocks, pixels }, &self.buffers)
         };
         let sums: Vec<_> = cells.par_iter().map(accumulate).collect();
         finished(2);
@@ -184,6 +198,7 @@ fn members(cells: &[u8], side: usize, stride: usize) -> Cells {
 struct Cell<'a> {
     layer: &'a Layer,
     maps: &'a Maps,
+    blocks: Option<(&'a Blocks, &'a BlockMaps)>,
     pixels: &'a [u32],
 }
 
@@ -194,7 +209,11 @@ impl Source for Cell<'_> {
 
     fn read(&self, level: SimdLevel, range: Range<usize>, shelves: &mut [Shelf]) {
         dispatch!(level.level, simd => for (member, &pixel) in (0..BLOCK).zip(&self.pixels[range]) {
-            self.layer.read(simd, self.maps, pixel as usize, shelves.iter_mut().map(|shelf| &mut shelf[member]));
+            let descriptor = shelves.iter_mut().map(|shelf| &mut shelf[member]);
+            match self.blocks {
+                Some((blocks, maps)) => blocks.read(simd, maps, pixel as usize, descriptor),
+                None => self.layer.read(simd, self.maps, pixel as usize, descriptor),
+            }
         });
     }
 }

@@ -4,12 +4,14 @@
 //! Work is cut at places that depend on the input alone, so the number of threads changes no bit.
 
 mod block;
+mod blocks;
 mod clouds;
 mod convolution;
 mod describe;
 mod fisher;
 mod frames;
 mod mixture;
+mod neighbourhoods;
 mod parallel;
 mod product;
 mod score;
@@ -20,6 +22,7 @@ mod sums;
 
 use std::sync::Arc;
 
+use cfk_core::cue::neighbourhoods::Sample;
 use cfk_core::{
     Assignment, Backend, CfkModel, CfkSettings, Classifier, CloudEncoder, Describer, DescriptorSet,
     FilterBank, FisherModel, FisherSettings, FrameEncoder, Gmm, GridSettings, Pca, Precision,
@@ -76,6 +79,11 @@ impl Backend for CpuBackend {
 
     fn cloud_encoder(&self, settings: &GridSettings) -> Result<Box<dyn CloudEncoder>> {
         Ok(Box::new(clouds::Clouds::new(*self, settings)))
+    }
+
+    fn neighbourhoods(&self, samples: &[Sample], sums: &mut [f32]) -> Result<()> {
+        neighbourhoods::sums(self.level, samples, sums);
+        Ok(())
     }
 
     fn statistics(

@@ -1,16 +1,12 @@
 //! The weighted moments that each Gaussian gathers, about its own mean.
 
-use cfk_core::{Result, Statistics, ensure};
+use cfk_core::{OVERFLOW, Result, Statistics, ensure};
 use fearless_simd::f32x16;
 use fearless_simd::prelude::*;
 
 use crate::block::{BLOCK, Shelf};
 use crate::mixture::Mixture;
 use crate::simd::{LANES, Line, floats, floats_mut, runs};
-
-/// Why finite input can give no finite result.
-pub const OVERFLOW: &str =
-    "the input lies so far from the model that its Fisher vector overflows float32";
 
 /// With d = x − mean, and q a posterior times its descriptor's weight.
 #[derive(Default)]

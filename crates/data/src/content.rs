@@ -1,11 +1,12 @@
 //! The bytes and text of input files.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{self, AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::str::FromStr;
 use std::sync::{Mutex, PoisonError};
@@ -129,8 +130,22 @@ pub fn ensure_memory(bytes: usize) -> Result<()> {
     Ok(())
 }
 
+thread_local!(static CONTAINING: Cell<bool> = const { Cell::new(false) });
+
 /// Runs another crate's decoder, of which some panic on damaged data.
 pub fn contain_panic<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(decode))
-        .unwrap_or_else(|_| refuse!("its compressed data is damaged"))
+    let outer = CONTAINING.replace(true);
+    let outcome = catch_unwind(AssertUnwindSafe(decode));
+    CONTAINING.set(outer);
+    outcome.unwrap_or_else(|_| refuse!("its compressed data is damaged"))
+}
+
+/// Keeps the process's panic hook from reporting a decoder's panic that becomes an error.
+pub fn silence_contained_panics() {
+    let report = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| {
+        if !CONTAINING.get() {
+            report(panic);
+        }
+    }));
 }

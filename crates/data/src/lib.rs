@@ -24,6 +24,7 @@ mod scalar;
 pub use arrays::read_gmm;
 pub use camera::read_intrinsics;
 pub use cfk_core::{Images, Kind, Row, Split};
+pub use content::silence_contained_panics;
 pub use dataset::{Dataset, ReadOptions, Source};
 pub use features::{Dtype, FeatureWriter, csv_text, write_npy};
 pub use listing::read_trials;

@@ -3,6 +3,7 @@
 //! This crate sees arrays, never files. Work is split by the sizes of the data alone, so a seed
 //! gives the same bytes whatever the number of threads.
 
+mod calibrate;
 mod compact;
 mod descriptors;
 mod em;
@@ -15,6 +16,7 @@ mod sample;
 mod standardise;
 mod svm;
 
+pub use calibrate::calibrate;
 pub use compact::{CompactRows, Group, MemoryRows};
 pub use descriptors::Descriptors;
 pub use em::{EmStep, em_step};

@@ -34,6 +34,7 @@ class Estimator(BaseEstimator):
 
     _method: ClassVar[str]
 
+    preset: Literal["paper", "tuned"] = "paper"
     device: Device = "auto"
     precision: Precision = "fast"
     random_state: RandomState = 0
@@ -126,6 +127,10 @@ class Classifier(ClassifierMixin, Encoder[Input]):
         """Each input's class."""
         best = self._scores(X).argmax(axis=1)
         return self.classes_[best]
+
+    def predict_proba(self, X: Iterable[Input]) -> NDArray[np.float32]:
+        """`[inputs, classes]` probabilities, calibrated by cross-validation within the training inputs."""
+        return self._model().probabilities(X, (self.device, self.precision)).take(self._columns, axis=1)
 
     def _scores(self, inputs: Iterable[Input]) -> NDArray[np.float32]:
         return self._model().score(inputs, (self.device, self.precision)).take(self._columns, axis=1)

@@ -19,26 +19,26 @@ Descriptors = ArrayLike | tuple[ArrayLike, ArrayLike]
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class CfkEncoder(Encoder[Frame]):
-    """Convolutional Fisher kernels of `Frame`s. The defaults are the paper's.
+    """Convolutional Fisher kernels of `Frame`s. What is `None` is left to the `preset`.
 
     Each of `modalities` (by default, all that the frames offer) is resized to `image_size` and
     convolved with `filters` filters of side `patch_size`, learned from `patches` patches. PCA keeps
-    `dimensions` (by default 80, or all if fewer), and a mixture of `gaussians` encodes them in each
+    `dimensions` (or all, if fewer), and a mixture of `gaussians` encodes them in each
     bin of the `pyramid`. `intrinsics` has the depth camera's fx, fy, cx and cy; by default, a Kinect's.
     """
 
     _method = "cfk"
 
     modalities: Sequence[Literal["rgb", "gray", "depth", "normals"]] | None = None
-    image_size: int = 148
-    patch_size: int = 9
+    image_size: int | None = None
+    patch_size: int | None = None
     filters: int = 128
     dimensions: int | None = None
-    gaussians: int = 256
+    gaussians: int | None = None
     pyramid: bool = True
     alpha: float = 0.5
     intrinsics: Mapping[str, float] | None = None
-    patches: int = 400_000
+    patches: int | None = None
     descriptors_per_gaussian: int = 1000
     em_steps: int = 100
 
@@ -47,7 +47,7 @@ class CfkEncoder(Encoder[Frame]):
 class CfkClassifier(Classifier[Frame], CfkEncoder):
     """A `CfkEncoder` with an SVM for each modality; `gamma` is colour's weight against shape's."""
 
-    gamma: float = 0.5
+    gamma: float | None = None
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -97,7 +97,9 @@ class ThreeDmFVEncoder(Encoder[ArrayLike]):
     grid: int = 8
 
     def fit(self, X: Iterable[ArrayLike], y: ArrayLike | None = None) -> Self:
-        """Checks the parameters. There is nothing to learn, so `X` may be empty."""
+        """The `paper` preset has nothing to learn, so for it `X` may be empty."""
+        if self.preset != "paper":
+            return self._train(X, None)
         return self._adopt(_native.Model.untrained(None, self._parameters()))
 
 

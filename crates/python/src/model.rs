@@ -116,6 +116,21 @@ impl Model {
             encoder.classify_source(source, job, |row, found| write(row, &found.scores.to_vec()))
         })
     }
+
+    /// `[inputs, labels]` probabilities.
+    fn probabilities<'py>(
+        &self,
+        inputs: &Bound<'py, PyAny>,
+        target: Target,
+    ) -> PyResult<Table<'py>> {
+        self.tabulate(inputs, target, self.labels().len(), |encoder, source, job, write| {
+            let missing = "the model is not calibrated: fit it to two or more examples of a class";
+            encoder.classify_source(source, job, |row, found| match found.probabilities {
+                Some(probabilities) => write(row, &probabilities.to_vec()),
+                None => Err(cfk::Error::Model(missing.into())),
+            })
+        })
+    }
 }
 
 type Table<'py> = Bound<'py, PyArray2<f32>>;

@@ -3,7 +3,7 @@
 use cfk::{
     CfkSettings, CfkTraining, Error, Features, FisherSettings, FisherTraining, GridSettings,
 };
-use cfk::{Kind, Method, Model, Result, Training};
+use cfk::{Extras, Kind, Method, Model, Result, Training};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -38,8 +38,15 @@ impl Parameters {
 
     /// What to train, and the kind of input that it takes.
     pub fn training(&self) -> Result<(Training, Kind)> {
+        let (cfk, extras) = match self.or("preset", "paper".to_owned())?.as_str() {
+            "paper" => (CfkTraining::default(), Extras::default()),
+            "tuned" => (CfkTraining::tuned(), Extras::TUNED),
+            other => {
+                return Err(Error::Setting(format!("preset: {other:?} is not paper or tuned")));
+            }
+        };
         let method = match self.0["method"].as_str() {
-            Some("cfk") => Method::Cfk(self.cfk()?),
+            Some("cfk") => Method::Cfk(self.cfk(cfk)?),
             Some("fisher") => Method::Fisher(FisherTraining {
                 settings: self.over(FisherSettings::default())?,
                 gaussians: self.or("gaussians", FisherTraining::default().gaussians)?,
@@ -55,14 +62,14 @@ impl Parameters {
             cost: self.or("C", default.cost)?,
             solver: self.or("solver", default.solver)?,
             gamma: self.or("gamma", default.gamma)?,
+            extras,
             ..default
         };
         Ok((training, kind))
     }
 
-    fn cfk(&self) -> Result<CfkTraining> {
-        let CfkTraining { settings, modalities, patches, descriptors_per_gaussian } =
-            CfkTraining::default();
+    fn cfk(&self, preset: CfkTraining) -> Result<CfkTraining> {
+        let CfkTraining { settings, modalities, patches, descriptors_per_gaussian } = preset;
         let dimensions = settings.dimensions.min(self.or("filters", settings.filters)?);
         Ok(CfkTraining {
             settings: self.over(CfkSettings { dimensions, ..settings })?,
@@ -76,7 +83,7 @@ impl Parameters {
     /// The parameters that would train `model` again, among others that estimators ignore.
     pub fn of(model: &Model) -> String {
         let trained = &model.training["settings"];
-        let (settings, learned) = match &model.features {
+        let (settings, learned) = match model.features.main() {
             Features::Cfk(cfk) => (json!(cfk.settings), json!({"modalities": cfk.modality_list()})),
             Features::Fisher(fisher) => {
                 let dimensions = fisher.pca.as_ref().map(|pca| pca.basis.nrows());
@@ -84,10 +91,15 @@ impl Parameters {
                 (json!(fisher.settings), sizes)
             }
             Features::Grid(settings) => (json!(settings), Value::Null),
+            _ => (Value::Null, Value::Null),
         };
         let seed = trained["seed"].as_u64().unwrap_or_default();
-        let renamed =
-            json!({"method": model.features.method(), "random_state": seed, "C": trained["cost"]});
+        let mut extras = trained["extras"].as_object().into_iter().flatten();
+        let preset = if extras.any(|(_, used)| used == true) { "tuned" } else { "paper" };
+        let renamed = json!({
+            "method": model.features.method(), "preset": preset, "random_state": seed,
+            "C": trained["cost"],
+        });
         let layers = [&trained["method"], trained, &settings, &learned, &renamed];
         let fields = layers.into_iter().filter_map(Value::as_object).flat_map(Clone::clone);
         Value::Object(fields.collect()).to_string()

@@ -25,6 +25,7 @@ def fitted(sets: Sets) -> dict[str, Case]:
     small = {"image_size": 24, "patch_size": 5, "filters": 8, "gaussians": 4, "patches": 2000}
     cases: dict[str, tuple[Any, ...]] = {
         "cfk": (cfk_gpu.CfkClassifier(), small, frames, labels),
+        "tuned": (cfk_gpu.CfkClassifier(preset="tuned"), small, frames, labels),
         "fisher": (cfk_gpu.FisherClassifier(), {"gaussians": 4, "random_state": 7}, *sets),
         "3dmfv": (cfk_gpu.ThreeDmFVClassifier(), {"grid": 3, "C": 2.0}, *sets),
     }
@@ -34,6 +35,6 @@ def fitted(sets: Sets) -> dict[str, Case]:
     }
 
 
-@pytest.fixture(params=["cfk", "fisher", "3dmfv"])
+@pytest.fixture(params=["cfk", "tuned", "fisher", "3dmfv"])
 def case(request: pytest.FixtureRequest, fitted: dict[str, Case]) -> Case:
     return fitted[request.param]

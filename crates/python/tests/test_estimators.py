@@ -55,6 +55,14 @@ def test_classes_keep_their_type_and_order(case: Case) -> None:
     assert_array_equal(classifier.classes_, np.unique(labels))
     assert_array_equal(classifier.predict(inputs), labels)
     assert_array_equal(classifier.classes_[classifier.decision_function(inputs).argmax(axis=1)], labels)
+    probabilities = classifier.predict_proba(inputs)
+    assert_array_equal(classifier.classes_[probabilities.argmax(axis=1)], labels)
+    assert_allclose(probabilities.sum(axis=1), 1, rtol=1e-5)
+
+
+def test_a_tuned_cloud_encoder_learns_its_cues(sets: Sets) -> None:
+    vectors = cfk_gpu.ThreeDmFVEncoder(preset="tuned", grid=2).fit_transform(sets[0])
+    assert vectors.shape[1] == 20 * 2**3 + 2 * 256 * (46 + 44)
 
 
 def test_two_classes_have_one_score(sets: Sets) -> None:

@@ -1,5 +1,6 @@
 //! 3DmFV, with every point set against every Gaussian.
 
+use cfk_core::cue::neighbourhoods::{MOMENTS, RADII};
 use cfk_core::{Assignment, Cloud, CloudEncoder, GridSettings, Result};
 use ndarray::{Array1, Array2, arr1};
 
@@ -53,4 +54,20 @@ impl CloudEncoder for Encoder {
         let row_len = GridSettings::CHANNELS * self.0.priors.len();
         fill_rows(clouds, rows, row_len, |cloud| Ok(self.vector(cloud)))
     }
+}
+
+/// The moments of every point's neighbours, at every radius.
+pub fn neighbourhoods(points: &[[f32; 3]]) -> Vec<f64> {
+    let moments = |centre: &[f32; 3], radius: f32| {
+        let mut sums = [0.0; MOMENTS];
+        for point in points {
+            let offset = |axis: usize| f64::from(point[axis]) - f64::from(centre[axis]);
+            let [x, y, z] = [0, 1, 2].map(|axis| offset(axis) / f64::from(radius));
+            let weight = (1.0 - x * x - y * y - z * z).max(0.0);
+            let terms = [1.0, x, y, z, x * x, y * y, z * z, x * y, x * z, y * z];
+            sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += weight * term);
+        }
+        sums
+    };
+    points.iter().flat_map(|centre| RADII.map(|radius| moments(centre, radius))).flatten().collect()
 }

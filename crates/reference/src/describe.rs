@@ -27,6 +27,21 @@ pub fn responses(planes: ArrayView3<f32>, patch_size: usize, bank: &FilterBank) 
     centred / spread.mapv(|spread| spread.max(least))
 }
 
+/// `[side², d]` descriptors to the `[blocks, 4 d]` means of the 4×4 squares of their 8×8 blocks,
+/// which are two apart.
+pub fn block_means(descriptors: &Array2<f64>) -> Array2<f64> {
+    let (side, dimensions) = (descriptors.nrows().isqrt(), descriptors.ncols());
+    let image = descriptors.to_shape((side, side, dimensions)).expect("one row a patch");
+    let mut means = Vec::new();
+    for block in image.windows_with_stride((8, 8, dimensions), (2, 2, 1)) {
+        for square in block.exact_chunks((4, 4, dimensions)) {
+            means.extend(square.sum_axis(Axis(0)).sum_axis(Axis(0)) / 16.0);
+        }
+    }
+    let shape = (means.len() / (4 * dimensions), 4 * dimensions);
+    Array2::from_shape_vec(shape, means).expect("four squares a block")
+}
+
 /// Every patch as a row (channel, row, column), less its mean and over its deviation.
 fn patches(planes: ArrayView3<f32>, patch_size: usize) -> Array2<f64> {
     let (channels, size, _) = planes.dim();

@@ -10,7 +10,7 @@ use cfk_core::{
 use ndarray::{Array1, ArrayView3, Axis};
 use rayon::prelude::*;
 
-use crate::describe::responses;
+use crate::describe::{block_means, responses};
 use crate::fisher::Mixture;
 use crate::{fill_rows, project};
 
@@ -71,11 +71,14 @@ impl Encoder {
 
 fn vector(settings: &CfkSettings, part: &ModalityModel, planes: &Planes) -> Result<Vec<f64>> {
     let input = planes.input(part.modality, settings.image_size)?;
-    let descriptors = project(responses(input, settings.patch_size, &part.filters), &part.pca);
+    let mut descriptors = project(responses(input, settings.patch_size, &part.filters), &part.pca);
+    if let Some(pca) = &part.blocks {
+        descriptors = project(block_means(&descriptors), pca);
+    }
     let places = if part.modality.is_shape() {
         places_by_rank(settings, planes.points(settings.image_size)?)
     } else {
-        places_on_grid(settings.side())
+        places_on_grid(descriptors.nrows().isqrt())
     };
     let mixture = Mixture::from(&part.gmm);
     let mut bins = vec![Statistics::zeros(settings.gaussians, settings.dimensions); 8];
@@ -110,12 +113,14 @@ fn places_on_grid(side: usize) -> Vec<Place> {
     (0..side * side).map(|n| place(n / side, n % side)).collect()
 }
 
-/// Cuts the points at the patch centres into equal counts: by Y, and then each half by X.
+/// Cuts the points at the descriptors' centres into equal counts: by Y, and then each half by X.
 fn places_by_rank(settings: &CfkSettings, xyz: ArrayView3<f32>) -> Vec<Place> {
-    let (side, margin) = (settings.side(), settings.patch_size / 2);
+    let (span, step) =
+        if settings.blocks { (settings.patch_size + 7, 2) } else { (settings.patch_size, 1) };
+    let (side, centre) = ((settings.image_size - span) / step + 1, |at| span / 2 + step * at);
     // The sort is stable, so ties go by position.
     let sorted = |mut members: Vec<usize>, axis: usize| {
-        let value = |n: &usize| xyz[[axis, margin + n / side, margin + n % side]] + 0.0;
+        let value = |n: &usize| xyz[[axis, centre(n / side), centre(n % side)]] + 0.0;
         members.sort_by(|a, b| value(a).total_cmp(&value(b)));
         members.into_iter().enumerate()
     };
@@ -149,14 +154,15 @@ mod tests {
         let rng = &mut Pcg64::seed_from_u64(0);
         for _ in 0..300 {
             let patch_size = rng.random_range(2..12);
-            let image_size = patch_size + rng.random_range(2..30);
-            let settings = CfkSettings { image_size, patch_size, ..CfkSettings::default() };
+            let blocks = rng.random();
+            let image_size = patch_size + rng.random_range(if blocks { 11 } else { 2 }..30);
+            let settings = CfkSettings { image_size, patch_size, blocks, ..CfkSettings::default() };
             // Few levels make many ties, among them −0 with +0.
             let levels = 10f32.powi(rng.random_range(-1..4));
             let xyz = Array3::from_shape_simple_fn((3, image_size, image_size), || {
                 rng.random_range(-levels..levels).round()
             });
-            let on_grid = (pyramid::grid_cells(&settings), places_on_grid(settings.side()));
+            let on_grid = (pyramid::grid_cells(&settings), places_on_grid(settings.lattice().side));
             let by_rank = (
                 pyramid::point_cells(&settings, xyz.view()),
                 places_by_rank(&settings, xyz.view()),

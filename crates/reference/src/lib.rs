@@ -12,6 +12,7 @@ pub mod samples;
 
 use std::sync::Arc;
 
+use cfk_core::cue::neighbourhoods::{SUMS, Sample};
 use cfk_core::{
     Assignment, Backend, CfkModel, CfkSettings, Classifier, CloudEncoder, Describer, DescriptorSet,
     FilterBank, FisherModel, FrameEncoder, Gmm, GridSettings, Pca, Result, SetEncoder, Statistics,
@@ -52,6 +53,10 @@ impl Backend for Reference {
 
     fn cloud_encoder(&self, settings: &GridSettings) -> Result<Box<dyn CloudEncoder>> {
         Ok(Box::new(cloud::Encoder::new(settings.grid)))
+    }
+
+    fn neighbourhoods(&self, samples: &[Sample], sums: &mut [f32]) -> Result<()> {
+        fill_rows(samples, sums, SUMS, |sample| Ok(cloud::neighbourhoods(sample.points())))
     }
 
     fn statistics(

@@ -12,7 +12,7 @@ use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 use rand_pcg::Pcg64;
 
-use crate::describe::responses;
+use crate::describe::{block_means, responses};
 use crate::fisher::Mixture;
 use crate::{narrow, project};
 
@@ -87,9 +87,18 @@ pub fn cfk_model(
             (0..200 + 10 * settings.gaussians).map(|_| rng.random_range(0..all.nrows())).collect();
         let picked = all.select(Axis(0), &picks);
         let mean = narrow(&picked.mean_axis(Axis(0)).expect(VALID));
-        let pca = Pca { mean, ..pca(settings.dimensions, settings.filters, rng.random()) };
-        let gmm = fit(&project(picked, &pca), settings.gaussians, density.into());
-        ModalityModel { modality, filters, pca, gmm }
+        let dimensions = settings.dimensions;
+        let own = Pca { mean, ..pca(dimensions, settings.filters, rng.random()) };
+        let blocks = settings.blocks.then(|| pca(dimensions, 4 * dimensions, rng.random()));
+        let mut descriptors = project(picked, &own);
+        if let Some(pca) = &blocks {
+            let [first, second] = [first, second].map(|all| block_means(&project(all, &own)));
+            let all = project(concatenate![Axis(0), first, second], pca);
+            descriptors =
+                all.select(Axis(0), &Vec::from_iter(picks.iter().map(|at| at % all.nrows())));
+        }
+        let gmm = fit(&descriptors, settings.gaussians, density.into());
+        ModalityModel { modality, filters, pca: own, blocks, gmm }
     };
     let modalities = modalities.iter().map(part).collect();
     CfkModel { settings: settings.clone(), modalities, depth_range: None }
@@ -140,7 +149,7 @@ pub fn classifier(features: &Features, classes: usize, seed: u64) -> Classifier 
         Head::new(normal((classes, len), rng).view(), normal(classes, rng), share)
     };
     let labels = (0..classes).map(|class| format!("class {class}")).collect();
-    Classifier { labels, heads: parts.iter().map(head).collect() }
+    Classifier { labels, heads: parts.iter().map(head).collect(), calibration: None }
 }
 
 /// A mixture with unequal priors, whose later dimensions are narrower, as after PCA.

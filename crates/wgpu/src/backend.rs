@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use cfk_core::cue::neighbourhoods::Sample;
 use cfk_core::{
     Assignment, Backend, CfkModel, CfkSettings, Classifier, CloudEncoder, Describer, DescriptorSet,
     Error, FilterBank, FisherModel, FisherSettings, FrameEncoder, Gmm, GridSettings, Pca,
@@ -149,6 +150,10 @@ impl Backend for GpuBackend {
 
     fn cloud_encoder(&self, settings: &GridSettings) -> Result<Box<dyn CloudEncoder>> {
         Ok(Box::new(clouds::Encoder::new(self, settings)))
+    }
+
+    fn neighbourhoods(&self, samples: &[Sample], sums: &mut [f32]) -> Result<()> {
+        crate::neighbourhoods::sums(self, samples, sums)
     }
 
     fn statistics(

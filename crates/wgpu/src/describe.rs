@@ -46,9 +46,7 @@ impl Stages {
         let patch_reach = power_of_two_above(2f64.sqrt() * patch_norm);
         let responses = patch_norm * row_norms(convolution.weights.view()) + convolution.bias.abs();
         let response_reach = power_of_two_above(responses.fold(1e-20, |most, &r| r.max(most)));
-        // A pixel's own responses are part of the spread that divides them, which bounds the result.
-        let window_sum = f64::from(fold::window().iter().sum::<f32>());
-        let reach = window_sum * (filters as f64).sqrt() * row_norms(projection.basis.view());
+        let reach = reach(projection.basis.view());
 
         let mut weights = Weights::new(tiles);
         let response_unit = patch_reach * weights.push(convolution.weights.view());
@@ -89,13 +87,13 @@ impl Stages {
         })
     }
 
-    /// Gives the descriptors of `[frames, channels, size, size]` planes, each in the row that
-    /// `positions` names for it and padded to whole quads.
+    /// Gives the descriptors of `[frames, channels, size, size]` planes, padded to whole quads:
+    /// each in the row that `positions` names for it, or else in the image's order.
     pub fn record(
         &self,
         recording: &mut Recording,
         planes: &Buffer,
-        positions: &Buffer,
+        positions: Option<&Buffer>,
         frames: usize,
     ) -> Outcome<Buffer> {
         let Self { tiles, pixels, dimensions, .. } = *self;
@@ -103,7 +101,8 @@ impl Stages {
         let described = recording.scratch("descriptors", values)?;
         let mut arguments = arguments![
             planes,
-            positions,
+            reorder: positions.is_some(),
+            positions: positions.unwrap_or(planes),
             described: &described,
             projected: &recording.scratch("projected", values)?,
             pixels: &recording.scratch("pixels", 4 * frames * pixels)?,
@@ -129,14 +128,20 @@ impl Describer for Stages {
         let mut values = vec![0.0; self.pixels * width];
         self.batcher.fill_rows(1, &mut values, |recording, inputs| {
             let planes = recording.upload_arrays("planes", [planes])?;
-            let positions = recording.gpu.table(&Vec::from_iter(0..self.pixels as u32))?;
-            let described = self.record(recording, &planes, &positions, 1)?;
+            let described = self.record(recording, &planes, None, 1)?;
             recording.read_back(&described, self.pixels * width);
             Ok(inputs.end)
         })?;
         let padded = ArrayView2::from_shape((self.pixels, width), &values);
         Ok(padded.expect("the length was made to fit").slice(s![.., ..self.dimensions]).to_owned())
     }
+}
+
+/// The most that each row of `basis` can make of one pixel's normalised responses.
+pub fn reach(basis: ArrayView2<f64>) -> Array1<f64> {
+    // A pixel's own responses are part of the spread that divides them, which bounds the result.
+    let window_sum = f64::from(fold::window().iter().sum::<f32>());
+    window_sum * (basis.ncols() as f64).sqrt() * row_norms(basis)
 }
 
 fn row_norms(matrix: ArrayView2<f64>) -> Array1<f64> {

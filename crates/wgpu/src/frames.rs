@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use cfk_core::pyramid::CELLS;
 use cfk_core::{
-    CfkModel, CfkSettings, Classifier, Error, Frame, FrameEncoder, Modality, Planes, Result,
-    StageTime,
+    CfkModel, CfkSettings, Classifier, Error, Frame, FrameEncoder, Lattice, Modality, Planes,
+    Result, StageTime,
 };
 use cfk_shaders::{Shader, WIDTH};
 use half::f16;
@@ -15,6 +15,7 @@ use rayon::prelude::*;
 use wgpu::Buffer;
 
 use crate::GpuBackend;
+use crate::blocks::Blocks;
 use crate::describe::Stages;
 use crate::device::Outcome;
 use crate::kernel::arguments;
@@ -30,7 +31,7 @@ pub struct Encoder {
     pub settings: CfkSettings,
     pub modalities: Vec<Modality>,
     pub row_len: usize,
-    parts: Vec<(Stages, Mixture)>,
+    parts: Vec<(Stages, Option<Blocks>, Mixture)>,
     chunks_per_cell: usize,
     scorer: Option<Scorer>,
 }
@@ -50,8 +51,11 @@ impl Encoder {
         let (gpu, settings, fisher) = (&backend.gpu, &model.settings, model.settings.fisher());
         let parts = model.modalities.par_iter().map(|part| {
             let stages = Stages::new(backend, settings, &part.filters, &part.pca)?;
-            let expansion = backend.expansion(&part.gmm, &fisher, Some(&stages.range));
-            Ok((stages, Mixture::new(backend, &part.gmm, &fisher, expansion.as_ref())?))
+            let blocks = |pca| Blocks::new(backend, settings, [&part.pca, pca]);
+            let blocks = part.blocks.as_ref().map(blocks).transpose()?;
+            let range = blocks.as_ref().map_or(&stages.range, |blocks| &blocks.range);
+            let expansion = backend.expansion(&part.gmm, &fisher, Some(range));
+            Ok((stages, blocks, Mixture::new(backend, &part.gmm, &fisher, expansion.as_ref())?))
         });
         let scorer = classifier.map(|given| Scorer::new(gpu, given, settings.vector_len()));
         Ok(Self {
@@ -61,7 +65,8 @@ impl Encoder {
             row_len: model.row_len(),
             parts: parts.collect::<Outcome<_>>()?,
             chunks_per_cell: settings
-                .side()
+                .lattice()
+                .side
                 .pow(2)
                 .div_ceil(CELLS * chunk_rows(backend, settings.dimensions)),
             scorer: scorer.transpose()?,
@@ -76,7 +81,7 @@ impl Encoder {
         frames: usize,
     ) -> Outcome<Buffer> {
         let Self { row_len, chunks_per_cell, .. } = *self;
-        let (bins, pixels) = (self.settings.bins(), self.settings.side().pow(2));
+        let (bins, pixels) = (self.settings.bins(), self.settings.lattice().side.pow(2));
         let chunk_count = frames * CELLS * chunks_per_cell;
         // A cell lies within one band.
         let longest = pixels.div_ceil(3 * chunks_per_cell);
@@ -86,7 +91,7 @@ impl Encoder {
             chunks: recording.scratch("chunks", 2 * chunk_count)?,
         };
         let mut cut_by_points = None;
-        for (index, (&modality, (stages, mixture))) in
+        for (index, (&modality, (stages, blocks, mixture))) in
             self.modalities.iter().zip(&self.parts).enumerate()
         {
             let input = planes.inputs[modality as usize].as_ref().expect("it was prepared");
@@ -101,7 +106,13 @@ impl Encoder {
                     frames,
                 )?;
             }
-            let descriptors = &stages.record(recording, input, &cells.positions, frames)?;
+            let descriptors = &match blocks {
+                Some(blocks) => {
+                    let described = stages.record(recording, input, None, frames)?;
+                    blocks.record(recording, &described, &cells.positions, frames)?
+                }
+                None => stages.record(recording, input, Some(&cells.positions), frames)?,
+            };
             let records = recording.zeros("records", chunk_count * mixture.record_len)?;
             let chunks = &cells.chunks;
             let chunked = Chunked {
@@ -140,13 +151,14 @@ impl Encoder {
         cells: &Cells,
         frames: usize,
     ) -> Outcome<()> {
-        let side = self.settings.side();
+        let Lattice { side, margin, step } = self.settings.lattice();
         let arguments = arguments![
             side,
             by_points,
             xyz,
             size: self.settings.image_size,
-            margin: self.settings.patch_size / 2,
+            margin,
+            spacing: step,
             chunks_per_cell: self.chunks_per_cell,
             positions: &cells.positions,
             chunks: &cells.chunks,

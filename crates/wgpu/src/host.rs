@@ -75,6 +75,11 @@ impl GpuBackend {
     /// Readies `model` for frames that are on the device.
     pub fn frame_recorder(&self, model: &CfkModel) -> Result<FrameRecorder> {
         model.validate()?;
+        ensure!(
+            !model.settings.masked,
+            Setting,
+            "the model masks the background, which needs the depth image in the host's memory"
+        );
         Ok(FrameRecorder(frames::Encoder::new(self, model, None)?))
     }
 }

@@ -5,6 +5,7 @@
 
 mod adapter;
 mod backend;
+mod blocks;
 mod clouds;
 mod describe;
 mod device;
@@ -13,9 +14,11 @@ mod frames;
 mod host;
 mod kernel;
 mod mixture;
+mod neighbourhoods;
 mod options;
 mod prepare;
 mod product;
+mod projection;
 mod ragged;
 mod recording;
 mod scores;

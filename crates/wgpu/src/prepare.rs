@@ -1,8 +1,9 @@
 //! From raw images to planes on the device: hole filling, normals and resizing.
 
 use bytemuck::{Pod, Zeroable};
-use cfk_core::{CfkSettings, Frame, Modality, Planes, Result, ensure};
+use cfk_core::{CfkSettings, Frame, Modality, Planes, Result, ensure, prepare};
 use cfk_shaders::Shader;
+use rayon::prelude::*;
 use wgpu::Buffer;
 
 use crate::device::Outcome;
@@ -82,7 +83,9 @@ impl DevicePlanes {
             planes.add_color(recording, settings, &Images { layout, pixels })?;
         }
         if modalities.iter().any(|modality| modality.is_shape()) {
-            let images = frames.iter().filter_map(|frame| Some(frame.depth.as_ref()?.view()));
+            let seen = frames.par_iter().filter_map(|frame| prepare::seen_depth(frame, settings));
+            let seen: Vec<_> = seen.collect();
+            let images = seen.iter().map(|image| image.view());
             let mut layout = Layout::default();
             for (image, frame) in images.clone().zip(frames) {
                 layout.push_depth(image.ncols(), image.nrows(), settings, frame.corner)?;

@@ -1,24 +1,23 @@
 //! Fisher vectors and statistics of descriptor sets.
 
 use cfk_core::{
-    Assignment, DescriptorSet, FisherModel, FisherSettings, Gmm, Pca, Result, SetEncoder,
+    Assignment, DescriptorSet, FisherModel, FisherSettings, Gmm, OVERFLOW, Pca, Result, SetEncoder,
     Statistics, ensure,
 };
-use cfk_shaders::{Shader, Tiles};
 use ndarray::{ArrayView1, s};
 use rayon::prelude::*;
 use wgpu::Buffer;
 
+use crate::GpuBackend;
 use crate::device::Outcome;
 use crate::expansion::Expansion;
-use crate::kernel::{Arguments, arguments};
 use crate::mixture::{Chunked, Mixture, NORMALISER_LEN, chunk_rows};
-use crate::product::{Weights, pad_rows, quads};
+use crate::product::pad_rows;
+use crate::projection::Projection;
 use crate::ragged::{MAX_INPUTS, Ragged};
-use crate::recording::{Pass, Recording};
+use crate::recording::Recording;
 use crate::stream::Batcher;
 use crate::vectors::{Destination, Finisher};
-use crate::{GpuBackend, Variant};
 
 pub struct Encoder {
     batcher: Batcher,
@@ -33,13 +32,6 @@ struct Route {
     ragged: Ragged,
     projection: Option<Projection>,
     mixture: Mixture,
-}
-
-struct Projection {
-    tiles: Tiles,
-    model: Arguments,
-    inputs: usize,
-    dimensions: usize,
 }
 
 impl Encoder {
@@ -204,7 +196,7 @@ impl Route {
 
 fn expect_finite(results: &[f32]) -> Result<()> {
     let finite = results.iter().fold(true, |all, value| all & value.is_finite());
-    ensure!(finite, Input, "a descriptor is too far from every Gaussian for float32");
+    ensure!(finite, Input, "{OVERFLOW}");
     Ok(())
 }
 
@@ -215,32 +207,4 @@ fn mean_weight(set: &DescriptorSet) -> f64 {
 
 fn scaled_weight(weights: Option<ArrayView1<f32>>, row: usize, mean: f64) -> f32 {
     weights.map_or(1.0, |weights| (f64::from(weights[row]) / mean) as f32)
-}
-
-impl Projection {
-    /// Always in float32, since nothing bounds the values that it is given.
-    fn new(backend: &GpuBackend, pca: &Pca) -> Outcome<Self> {
-        let (dimensions, inputs) = pca.basis.dim();
-        let tiles = backend.tiles(Variant::Portable, dimensions);
-        let mut weights = Weights::new(tiles);
-        weights.push(pca.basis.mapv(f64::from).view());
-        let model = arguments![
-            inputs,
-            dimensions,
-            weights: &backend.gpu.table(&weights.words)?,
-            mean: &backend.gpu.table(&quads([pca.mean.mapv(f64::from).view()]))?,
-        ];
-        Ok(Self { tiles, model, inputs, dimensions })
-    }
-
-    fn record(&self, recording: &mut Recording, given: &Buffer, rows: usize) -> Outcome<Buffer> {
-        let Self { tiles, inputs, dimensions, .. } = *self;
-        let projected = recording.scratch("projected", rows * dimensions.next_multiple_of(4))?;
-        let mut arguments = arguments![rows, given, projected: &projected];
-        arguments.extend_from_slice(&self.model);
-        let groups = rows.div_ceil(tiles.rows) * dimensions.div_ceil(tiles.columns);
-        let pass = Pass::new("projection", groups, tiles.rows * tiles.columns * inputs);
-        recording.run(Shader::Projection(tiles), &arguments, &[pass])?;
-        Ok(projected)
-    }
 }

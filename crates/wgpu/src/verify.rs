@@ -58,7 +58,8 @@ impl Trial {
             noise((gaussians, dimensions), 6) * 0.5 * &sigma + mean,
             ((noise((gaussians, dimensions), 7) * 0.2 + 1.0) * sigma).pow2(),
         )?;
-        let part = ModalityModel { modality: Modality::Depth, filters: bank, pca, gmm };
+        let part =
+            ModalityModel { modality: Modality::Depth, filters: bank, pca, blocks: None, gmm };
         let model = CfkModel { settings, modalities: vec![part], depth_range: None };
         let xyz = Some(noise((3, image_size, image_size), 8));
         let planes = Planes { inputs: [None, None, Some(depth), None], xyz };

@@ -44,7 +44,7 @@ impl Ablation {
                 (Self::Gaussians, _) => return Err(needs("a mixture that is learned")),
                 (Self::Pyramid, Method::Cfk(cfk)) => cfk.settings.pyramid = value > 0.0,
                 (Self::Pyramid, _) => return Err(needs("kernels that are learned from frames")),
-                (Self::Gamma, _) if fuses => variant.gamma = value as f32,
+                (Self::Gamma, _) if fuses => variant.gamma = Some(value as f32),
                 (Self::Gamma, _) => return Err(needs("both colour and depth")),
             }
             Ok((value, variant))

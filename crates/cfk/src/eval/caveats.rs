@@ -141,7 +141,7 @@ impl Coverage<'_> {
                     GridSettings { grid: (model.gmm.gaussians() as f64).cbrt().round() as usize };
                 !FisherModel::on_grid(&grid).is_ok_and(|unlearned| unlearned.gmm == model.gmm)
             }
-            method => matches!(method, Method::Fixed(Features::Cfk(_))),
+            method => matches!(method, Method::Fixed(Features::Cfk(_) | Features::Joined(_))),
         };
         let leaks = [
             (

@@ -182,11 +182,16 @@ impl Run<'_> {
         Ok(Series { setting: ablation.name().into(), points })
     }
 
-    fn outcomes(&self, scores: &[TrialScores], labels: &[String], gamma: f32) -> Vec<Outcome> {
+    fn outcomes(
+        &self,
+        scores: &[TrialScores],
+        labels: &[String],
+        gamma: Option<f32>,
+    ) -> Vec<Outcome> {
         let mut outcomes = Vec::new();
         for (trial, scores) in self.trials.iter().zip(scores) {
             let index = |class: usize| position(labels, &scores.labels[class]);
-            let found = scores.truths.iter().zip(scores.predictions(&scores.shares(gamma)));
+            let found = scores.truths.iter().zip(scores.predictions(&scores.fusion.shares(gamma)));
             for (&row, (&truth, (predicted, score))) in trial.test.iter().zip(found) {
                 let input = self.session.source.rows()[row].name.clone();
                 let (truth, predicted) = (index(truth), index(predicted));

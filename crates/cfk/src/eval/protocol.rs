@@ -7,6 +7,7 @@ use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_pcg::Pcg64;
 
+use crate::train::folds::groups;
 use crate::{Error, Result, Row, Split};
 
 /// How the rows are divided into trials.
@@ -193,28 +194,14 @@ fn folds(
     count: usize,
     random: &mut Pcg64,
 ) -> Result<Vec<(usize, usize)>> {
-    #[derive(PartialEq, Eq, PartialOrd, Ord)]
-    enum Group<'a> {
-        Named(&'a str),
-        Instance(Object<'a>),
-        Alone(usize),
-    }
-    let mut groups = BTreeMap::<_, Vec<usize>>::new();
-    for &index in usable {
-        let group = match &rows[index] {
-            Row { group: Some(name), .. } => Group::Named(name),
-            row @ Row { instance: Some(_), .. } => Group::Instance(object(row)),
-            _ => Group::Alone(index),
-        };
-        groups.entry(group).or_default().push(index);
-    }
+    let mut groups = groups(usable.iter().map(|&row| &rows[row]));
+    groups.iter_mut().flatten().for_each(|position| *position = usable[*position]);
     let most = groups.len();
     ensure!(
         (2..=most).contains(&count),
         Setting,
         "{count} folds cannot be made: there must be at least 2, and the data has {most} groups"
     );
-    let mut groups: Vec<_> = groups.into_values().collect();
     groups.shuffle(random);
     let (mut sizes, mut class_sizes) = (vec![0; count], BTreeMap::new());
     let mut folds = Vec::new();

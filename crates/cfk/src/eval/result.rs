@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use crate::Modality;
 
-/// A fraction for each score that the data has: its modalities, `colour`, `shape` and `fused`.
+/// A fraction for each score that the data has: `fused`, its parts if there are several or they
+/// are modalities, and for frames `colour` and `shape`.
 pub type Accuracies = BTreeMap<String, f64>;
 
 /// The whole result of [`Engine::evaluate`](crate::Engine::evaluate).
@@ -137,7 +138,10 @@ pub struct Point {
 }
 
 /// The names of the scores, in the order that tables show them.
-pub const SCORES: [&str; 7] = ["rgb", "gray", "depth", "normals", "colour", "shape", "fused"];
+pub const SCORES: [&str; 13] = [
+    "rgb", "gray", "tint", "depth", "normals", "size", "fisher", "3dmfv", "axes", "rings",
+    "colour", "shape", "fused",
+];
 
 fn whole_if_exact<S: Serializer>(count: &f64, serializer: S) -> Result<S::Ok, S::Error> {
     if count.fract() == 0.0 {

@@ -4,9 +4,10 @@ use ndarray::{Array2, ArrayView2};
 use serde::{Deserialize, Serialize};
 
 use super::protocol::Trial;
-use crate::encoder::{Output, best};
-use crate::train::{Classes, Session, Trainer, shares, work};
-use crate::{Accuracies, Features, Filters, Modality, Protocol, Result, Training};
+use crate::encoder::Output;
+use crate::prediction::best;
+use crate::train::{Classes, Fusion, HeldOut, Part, Session, Trainer, work};
+use crate::{Accuracies, Features, Filters, Protocol, Result, Training};
 
 /// What one trial's classifiers make of its test rows.
 pub struct TrialScores {
@@ -15,13 +16,14 @@ pub struct TrialScores {
     /// For each test row, an index into `labels`.
     pub truths: Vec<usize>,
     pub parts: Vec<PartScores>,
-    modalities: Vec<Modality>,
+    pub fusion: Fusion,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct PartScores {
     /// `[test rows, classes]`.
     scores: Vec<f32>,
+    held_out: HeldOut,
     pub filters: Option<Filters>,
 }
 
@@ -45,34 +47,32 @@ impl TrialScores {
             session.work.discard(trainer.key(), "model");
             Ok(scores)
         };
-        let parts = trainers.iter().map(part).collect::<Result<_>>()?;
+        let parts: Vec<PartScores> = trainers.iter().map(part).collect::<Result<_>>()?;
         let truths = trial.test.iter().map(|row| position(&classes.labels, class(row))).collect();
-        let modalities = session.survey.modalities.clone();
-        Ok(Self { labels: classes.labels, truths, parts, modalities })
+        let held_out = Vec::from_iter(parts.iter().map(|part| &part.held_out));
+        let learned = trainers.iter().map(|trainer| trainer.part).collect();
+        let fusion = Fusion::new(learned, &held_out, training.extras.weights);
+        Ok(Self { labels: classes.labels, truths, parts, fusion })
     }
 
-    /// The accuracy of each modality, of colour and of shape, and of all fused with `gamma`.
-    pub fn accuracies(&self, gamma: f32) -> Accuracies {
+    /// The accuracy of each part, of colour and of shape, and of all fused with `gamma`.
+    pub fn accuracies(&self, gamma: Option<f32>) -> Accuracies {
         let mut accuracies = Accuracies::new();
         let mut add = |name: &str, shares: Vec<f32>| {
             let predictions = self.predictions(&shares).into_iter().zip(&self.truths);
             let right = predictions.filter(|&((class, _), &truth)| class == truth).count();
             accuracies.insert(name.to_owned(), right as f64 / self.truths.len() as f64);
         };
-        for &modality in &self.modalities {
-            add(
-                modality.name(),
-                self.modalities.iter().map(|&m| f32::from(m == modality)).collect(),
-            );
-            let (side, gamma) = if modality.is_shape() { ("shape", 0.0) } else { ("colour", 1.0) };
-            add(side, self.shares(gamma));
+        let parts = self.fusion.parts();
+        for &part in parts.iter().filter(|_| !matches!(parts, [Part::Whole(_)])) {
+            add(part.name(), parts.iter().map(|&other| f32::from(other == part)).collect());
+            if let Part::Modality(_) = part {
+                let (side, gamma) = if part.is_shape() { ("shape", 0.0) } else { ("colour", 1.0) };
+                add(side, self.fusion.shares(Some(gamma)));
+            }
         }
-        add("fused", self.shares(gamma));
+        add("fused", self.fusion.shares(gamma));
         accuracies
-    }
-
-    pub fn shares(&self, gamma: f32) -> Vec<f32> {
-        shares(&self.modalities, gamma)
     }
 
     /// Each test row's best class and its score, when the parts have these shares.
@@ -88,7 +88,8 @@ impl TrialScores {
 
 impl PartScores {
     fn run(trainer: &Trainer, test: &[usize]) -> Result<Self> {
-        let (session, mut model, mut scores) = (trainer.session, trainer.model()?, Vec::new());
+        let (mut model, validation) = trainer.model(trainer.training.extras.weights)?;
+        let (session, held_out, mut scores) = (trainer.session, validation.held_out, Vec::new());
         // Test rows have the training rows' unit, however much nearer or farther they lie.
         if let Features::Cfk(cfk) = &mut model.features {
             cfk.depth_range = None;
@@ -101,7 +102,7 @@ impl PartScores {
             })
         })?;
         let Features::Cfk(cfk) = &model.features else {
-            return Ok(Self { scores, filters: None });
+            return Ok(Self { scores, held_out, filters: None });
         };
         let (part, side) = (&cfk.modalities[0], cfk.settings.patch_size);
         let filters = Filters {
@@ -109,7 +110,7 @@ impl PartScores {
             shape: [cfk.settings.filters, part.modality.channels(), side, side],
             values: part.filters.centroids.iter().copied().collect(),
         };
-        Ok(Self { scores, filters: Some(filters) })
+        Ok(Self { scores, held_out, filters: Some(filters) })
     }
 }
 

@@ -1,19 +1,16 @@
 //! Learning one modality's filters, PCA and mixture from a sample of the training frames.
 
+use cfk_core::blocks::{self, SQUARES};
 use cfk_core::{Describer, prepare};
 use ndarray::{Array2, ArrayView3, Axis, s};
-use rand::SeedableRng;
 use rand::seq::index;
 use rand_pcg::Pcg64;
 
-use super::Trainer;
+use super::trainer::{SAMPLED_ROWS, Trainer};
 use crate::{
     CfkModel, CfkTraining, DescriptorSet, Features, Images, Job, Modality, ModalityModel, Model,
     Pca, Result,
 };
-
-/// Frames that are sampled. Each gives thousands of patches, so more would add only time.
-const SAMPLED_FRAMES: usize = 1000;
 
 impl Trainer<'_> {
     pub(super) fn learn_modality(&self, cfk: &CfkTraining, modality: Modality) -> Result<Model> {
@@ -22,7 +19,7 @@ impl Trainer<'_> {
         let sampler = Sampler::new(self, cfk, modality);
         let filters = self.stage("filters", |job| {
             let shape = (cfk.patches, modality.channels() * patch * patch);
-            let patches = sampler.gather("patches", job, shape, |planes, places| {
+            let patches = sampler.gather("patches", job, shape, side, |planes, places| {
                 let corners = places.iter().map(|place| (place / side, place % side));
                 let mut values = Vec::with_capacity(places.len() * shape.1);
                 for (y, x) in corners {
@@ -34,16 +31,24 @@ impl Trainer<'_> {
             let seed = self.training.seed;
             cfk_learn::learn_filters(backend, patches, settings.filters, seed, job.progress)
         })?;
-        let (pca, descriptors) = self.stage("PCA", |job| {
-            let describer =
-                backend.describer(settings, &filters, &Pca::identity(settings.filters))?;
-            let responses = DescriptorSet::new(sampler.responses(job, &*describer)?)?;
-            let pca = cfk_learn::fit_pca(&responses, settings.dimensions, job.progress)?;
-            let descriptors = cfk_learn::project(&pca, &responses)?;
-            Ok((pca, descriptors))
+        let (pca, blocks, descriptors) = self.stage("PCA", |job| {
+            let reduce = |sample: Array2<f32>| -> Result<_> {
+                let sample = DescriptorSet::new(sample)?;
+                let pca = cfk_learn::fit_pca(&sample, settings.dimensions, job.progress)?;
+                Ok((cfk_learn::project(&pca, &sample)?, pca))
+            };
+            let first = backend.describer(settings, &filters, &Pca::identity(settings.filters))?;
+            let (descriptors, pca) = reduce(sampler.responses(job, &*first)?)?;
+            if !settings.blocks {
+                return Ok((pca, None, descriptors));
+            }
+            drop(descriptors);
+            let second = backend.describer(settings, &filters, &pca)?;
+            let (descriptors, blocks) = reduce(sampler.blocks(job, &*second)?)?;
+            Ok((pca, Some(blocks), descriptors))
         })?;
         let (gmm, training) = self.fit_mixture(&descriptors, settings.gaussians)?;
-        let modalities = vec![ModalityModel { modality, filters, pca, gmm }];
+        let modalities = vec![ModalityModel { modality, filters, pca, blocks, gmm }];
         let model = CfkModel { settings: settings.clone(), modalities, depth_range: None };
         Ok(Model { training, ..Features::Cfk(model).into() })
     }
@@ -52,10 +57,11 @@ impl Trainer<'_> {
 /// The bytes that the samples of `modalities` take at their peak, from `frames` training frames.
 pub fn sample_memory(cfk: &CfkTraining, modalities: &[Modality], frames: usize) -> u64 {
     let settings = &cfk.settings;
-    let available = frames.min(SAMPLED_FRAMES) * settings.side().pow(2);
+    let available = frames.min(SAMPLED_ROWS) * settings.side().pow(2);
     let channels = modalities.iter().map(|modality| modality.channels()).max().unwrap_or(1);
     let patches = cfk.patches.min(available) * channels * settings.patch_size.pow(2);
-    let descriptors = descriptors(cfk).min(available) * (settings.filters + settings.dimensions);
+    let widest = settings.filters.max(usize::from(settings.blocks) * SQUARES * settings.dimensions);
+    let descriptors = descriptors(cfk).min(available) * (widest + settings.dimensions);
     (patches.max(descriptors) * size_of::<f32>()) as u64
 }
 
@@ -73,30 +79,34 @@ struct Sampler<'a> {
 
 impl<'a> Sampler<'a> {
     fn new(trainer: &'a Trainer, cfk: &'a CfkTraining, modality: Modality) -> Self {
-        let (all, mut random) = (trainer.rows, Pcg64::seed_from_u64(trainer.training.seed));
-        let chosen = index::sample(&mut random, all.len(), all.len().min(SAMPLED_FRAMES));
-        let mut rows: Vec<_> = chosen.iter().map(|position| all[position]).collect();
-        rows.sort_unstable();
-        Self { trainer, cfk, modality, rows }
+        Self { trainer, cfk, modality, rows: trainer.sampled_rows() }
     }
 
     fn responses(&self, job: Job, describer: &dyn Describer) -> Result<Array2<f32>> {
         let shape = (descriptors(self.cfk), self.cfk.settings.filters);
-        self.gather("descriptors", job, shape, |planes, places| {
+        self.gather("descriptors", job, shape, self.cfk.settings.side(), |planes, places| {
             Ok(describer.describe(planes)?.select(Axis(0), places))
         })
     }
 
-    /// Stacks what `take` makes of random places of the patch grid, an equal share from each frame.
+    fn blocks(&self, job: Job, describer: &dyn Describer) -> Result<Array2<f32>> {
+        let shape = (descriptors(self.cfk), SQUARES * self.cfk.settings.dimensions);
+        self.gather("blocks", job, shape, self.cfk.settings.lattice().side, |planes, places| {
+            Ok(blocks::means(describer.describe(planes)?.view(), places))
+        })
+    }
+
+    /// Stacks what `take` makes of random places among `side`², an equal share from each frame.
     fn gather(
         &self,
         stage: &str,
         job: Job,
         (wanted, width): (usize, usize),
+        side: usize,
         take: impl Fn(ArrayView3<f32>, &[usize]) -> Result<Array2<f32>> + Sync,
     ) -> Result<Array2<f32>> {
         let rows = &self.rows;
-        let (frames, places) = (rows.len(), self.cfk.settings.side().pow(2));
+        let (frames, places) = (rows.len(), side * side);
         let total = wanted.min(frames * places);
         let share = |row| {
             let position = rows.partition_point(|&earlier| earlier < row);

@@ -1,7 +1,13 @@
 //! From a data set to a model.
 
+mod classifier;
 mod clouds;
+mod copies;
+mod cues;
+pub(crate) mod folds;
 mod frames;
+mod fusion;
+mod part;
 mod session;
 mod settings;
 mod survey;
@@ -13,11 +19,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use fusion::{Fusion, HeldOut};
+pub(crate) use part::Part;
 pub(crate) use session::Session;
-pub use settings::{CfkTraining, FisherTraining, Method, Training};
+pub use settings::{CfkTraining, Extras, FisherTraining, Method, Training};
 pub(crate) use trainer::{Classes, Trainer};
 
-use crate::{Engine, Error, Features, Job, Modality, Model, Result, Row, Source, Split};
+use crate::{Engine, Error, Features, Job, Model, Result, Row, Source, Split};
 
 /// A model, and how its training went.
 #[derive(Clone, Debug, PartialEq)]
@@ -74,7 +82,8 @@ impl Engine {
         let rows = session.survey.rows();
         let classes = Some(Classes::new(&labels(&rows)?)).filter(|found| found.labels.len() > 1);
         let trainers = Trainer::for_parts(&session, training, &rows, classes.as_ref(), "")?;
-        let parts = trainers.iter().map(Trainer::model).collect::<Result<Vec<_>>>()?;
+        let learned = trainers.iter().map(|trainer| trainer.model(true));
+        let (parts, validations): (Vec<_>, Vec<_>) = learned.collect::<Result<_>>()?;
         let fit = |part: &Model| {
             let fit = MixtureFit::deserialize(&part.training).ok()?;
             Some((part.features.parts()[0].0.to_owned(), fit))
@@ -82,12 +91,17 @@ impl Engine {
         let (inputs, mixtures) = (rows.len(), parts.iter().filter_map(fit).collect());
         let mut model = parts.into_iter().reduce(join).expect("every method has a part");
         if let Some(classifier) = model.classifier.as_mut().map(Arc::make_mut) {
-            let shares = shares(&session.survey.modalities, training.gamma);
+            let held_out = Vec::from_iter(validations.iter().map(|found| &found.held_out));
+            let parts = trainers.iter().map(|trainer| trainer.part).collect();
+            let fusion = Fusion::new(parts, &held_out, training.extras.weights);
+            let shares = fusion.shares(training.gamma);
+            classifier.calibration = fusion::calibration(&held_out, &shares);
             classifier.heads.iter_mut().zip(shares).for_each(|(head, share)| head.share = share);
         }
         model.mesh_samples = source.mesh_samples();
+        let costs = record(&Vec::from_iter(validations.iter().map(|found| found.cost)));
         model.training = serde_json::json!({
-            "settings": record(training), "inputs": inputs, "mixtures": mixtures,
+            "settings": record(training), "inputs": inputs, "mixtures": mixtures, "costs": costs,
         });
         keep(&model)?;
         session.finish();
@@ -99,27 +113,20 @@ pub(crate) fn label(row: &Row) -> Result<&str> {
     row.label.as_deref().ok_or_else(|| row.blame(Error::Input("it has no label".into())))
 }
 
-/// Adds the modality of `next` to `model`.
+/// Adds the modality or the cue of `next` to `model`.
 fn join(mut model: Model, next: Model) -> Model {
-    if let (Features::Cfk(cfk), Features::Cfk(next)) = (&mut model.features, next.features) {
-        cfk.modalities.extend(next.modalities);
-        cfk.depth_range = cfk.depth_range.or(next.depth_range);
-    }
+    model.features = match (model.features, next.features) {
+        (Features::Cfk(mut cfk), Features::Cfk(next)) => {
+            cfk.modalities.extend(next.modalities);
+            cfk.depth_range = cfk.depth_range.or(next.depth_range);
+            Features::Cfk(cfk)
+        }
+        (features, cue) => Features::Joined([features.members(), &[cue]].concat()),
+    };
     if let (Some(classifier), Some(next)) = (&mut model.classifier, next.classifier) {
         Arc::make_mut(classifier).heads.extend(Arc::unwrap_or_clone(next).heads);
     }
     model
-}
-
-/// Each part's weight in the fused score: colour has `gamma` and shape the rest, each shared
-/// equally by its modalities. Without modalities there is one part.
-pub(crate) fn shares(modalities: &[Modality], gamma: f32) -> Vec<f32> {
-    let share = |modality: &Modality| {
-        let alike = modalities.iter().filter(|m| m.is_shape() == modality.is_shape()).count();
-        let side = if modality.is_shape() { 1.0 - gamma } else { gamma };
-        (if alike == modalities.len() { 1.0 } else { side }) / alike as f32
-    };
-    if modalities.is_empty() { vec![1.0] } else { modalities.iter().map(share).collect() }
 }
 
 /// Settings as JSON. Going through text gives each float32 its shortest digits.

@@ -4,7 +4,9 @@ use cfk_core::ensure;
 use serde::{Serialize, Serializer};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{CfkSettings, Features, FisherSettings, Kind, Modality, Model, Result, Solver, limits};
+use crate::{
+    CfkSettings, Error, Features, FisherSettings, Kind, Modality, Model, Result, Solver, limits,
+};
 
 /// All that decides which model a data set gives. The default is the paper's.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -19,8 +21,28 @@ pub struct Training {
     pub cost: Option<f32>,
     /// How the SVM is solved.
     pub solver: Solver,
-    /// The weight of the colour score against the shape score, from 0 to 1.
-    pub gamma: f32,
+    /// The weight of the colour score against the shape score, from 0 to 1. By default it is a
+    /// half, unless it is [learned](Extras::weights).
+    pub gamma: Option<f32>,
+    /// What is added to the paper's training.
+    pub extras: Extras,
+}
+
+/// What the `tuned` preset adds to the paper's training. The default is none of it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Extras {
+    /// Adds each [`Cue`](crate::Cue) that the inputs have to the row.
+    pub cues: bool,
+    /// Also trains on the mirror image of each frame, and on its colour at other scales.
+    pub copies: bool,
+    /// Learns each part's C and its weight in the fused score, by cross-validation within the
+    /// training rows.
+    pub weights: bool,
+}
+
+impl Extras {
+    /// All of it.
+    pub const TUNED: Self = Self { cues: true, copies: true, weights: true };
 }
 
 impl Default for Training {
@@ -32,14 +54,20 @@ impl Default for Training {
 impl From<Method> for Training {
     fn from(method: Method) -> Self {
         let em_steps = cfk_learn::GmmOptions::new(1, 0).max_steps;
-        Self { method, seed: 0, em_steps, cost: None, solver: Solver::default(), gamma: 0.5 }
+        let (solver, extras) = Default::default();
+        Self { method, seed: 0, em_steps, cost: None, solver, gamma: None, extras }
     }
 }
 
 impl Training {
+    /// The `tuned` preset for frames. For another method, give its training [`Extras::TUNED`].
+    pub fn tuned() -> Self {
+        Self { extras: Extras::TUNED, ..Method::Cfk(CfkTraining::tuned()).into() }
+    }
+
     /// Checks every setting against its range.
     pub fn validate(&self) -> Result<()> {
-        let Self { gamma, cost, .. } = *self;
+        let (gamma, cost) = (self.gamma.unwrap_or_default(), self.cost);
         ensure!((0.0..=1.0).contains(&gamma), Setting, "gamma is {gamma}; it must be from 0 to 1");
         ensure!(self.em_steps > 0, Setting, "EM must take at least one step");
         if let Some(cost) = cost {
@@ -48,6 +76,9 @@ impl Training {
         match &self.method {
             Method::Cfk(cfk) => cfk.validate(),
             Method::Fisher(fisher) => fisher.validate(),
+            Method::Fixed(Features::Cue(_)) => {
+                Err(Error::Setting("a cue is trained only beside a method".into()))
+            }
             Method::Fixed(features) => features.validate(),
         }
     }
@@ -55,9 +86,9 @@ impl Training {
     pub(crate) fn cost_for(&self, features: &Features) -> f32 {
         self.cost.unwrap_or(match features {
             Features::Cfk(model) => 10.0 / model.settings.bins().len() as f32,
-            Features::Fisher(_) => 10.0,
             // The best in cross-validation within ModelNet40's training shapes.
             Features::Grid(_) => 1.25,
+            _ => 10.0,
         })
     }
 }
@@ -98,10 +129,11 @@ impl Method {
 /// Records the settings, and a digest in place of the arrays.
 fn describe_features<S: Serializer>(features: &Features, serializer: S) -> Result<S::Ok, S::Error> {
     let bytes = Model::from(features.clone()).to_bytes().map_err(serde::ser::Error::custom)?;
-    let settings = match features {
+    let settings = match features.main() {
         Features::Cfk(model) => super::record(&model.settings),
         Features::Fisher(model) => super::record(&model.settings),
         Features::Grid(settings) => super::record(settings),
+        _ => serde_json::Value::Null,
     };
     let digest = format!("{:016x}", xxh3_64(&bytes));
     serde_json::json!({ "settings": settings, "digest": digest }).serialize(serializer)
@@ -132,6 +164,20 @@ impl Default for CfkTraining {
 }
 
 impl CfkTraining {
+    /// The `tuned` preset's: smaller images and patches, blocks, and depth without its background.
+    pub fn tuned() -> Self {
+        let settings = CfkSettings {
+            image_size: 72,
+            patch_size: 6,
+            dimensions: 64,
+            gaussians: 64,
+            masked: true,
+            blocks: true,
+            ..CfkSettings::default()
+        };
+        Self { settings, patches: 200_000, ..Self::default() }
+    }
+
     fn validate(&self) -> Result<()> {
         let (patches, filters) = (self.patches, self.settings.filters);
         ensure!(patches >= filters, Setting, "{patches} patches are too few for {filters} filters");

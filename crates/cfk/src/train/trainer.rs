@@ -3,29 +3,34 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use cfk_core::{Head, ensure};
-use cfk_learn::{Descriptors, Example, GmmOptions, Projected, SvmOptions};
+use cfk_core::ensure;
+use cfk_learn::{Descriptors, GmmOptions, Projected};
+use rand::SeedableRng;
+use rand::seq::index;
+use rand_pcg::Pcg64;
 
-use super::clouds::Conditioning;
+use super::classifier::{Validation, Vectors};
+use super::copies::Change;
 use super::session::{Session, recipe};
-use super::{MixtureFit, frames, record, work};
-use crate::encoder::Output;
+use super::{MixtureFit, Part, cues, frames, record, work};
 use crate::input::load_descriptors;
 use crate::store::FeatureStore;
 use crate::{
-    Classifier, DescriptorSet, Features, FisherModel, FisherSettings, FisherTraining, Gmm, Job,
-    Kind, Method, Modality, Model, Result, Training,
+    DescriptorSet, Features, FisherModel, FisherSettings, FisherTraining, Gmm, Job, Kind, Method,
+    Model, Result, Training,
 };
 
-/// Learns one part: a modality of frames, or the whole vector of another method.
-/// It is given training rows alone, and reads no others.
+/// Rows that filters and mixtures learn from. Each gives many descriptors, so more add only time.
+pub const SAMPLED_ROWS: usize = 1000;
+
+/// Learns one part. It is given training rows alone, and reads no others.
 pub struct Trainer<'a> {
     pub session: &'a Session<'a>,
     pub training: &'a Training,
     pub rows: &'a [usize],
     /// `None` where there are fewer than two classes.
     pub classes: Option<&'a Classes>,
-    pub modality: Option<Modality>,
+    pub part: Part,
     /// Goes before the name of each stage.
     pub title: String,
 }
@@ -36,7 +41,7 @@ pub struct Classes {
     /// Distinct and sorted.
     pub labels: Vec<String>,
     /// For each row, an index into `labels`.
-    of_rows: Vec<usize>,
+    pub of_rows: Vec<usize>,
 }
 
 impl Classes {
@@ -58,15 +63,14 @@ impl<'a> Trainer<'a> {
         classes: Option<&'a Classes>,
         context: &str,
     ) -> Result<Vec<Self>> {
-        let trainer = |modality: Option<Modality>| {
-            let part = modality.map_or(training.method.name(), Modality::name);
-            Self { session, training, rows, classes, modality, title: format!("{context}{part}") }
+        let trainer = |part: Part| {
+            let title = format!("{context}{}", part.name());
+            Self { session, training, rows, classes, part, title }
         };
-        let trainers = match session.survey.modalities.as_slice() {
-            [] => vec![trainer(None)],
-            modalities => modalities.iter().map(|&modality| trainer(Some(modality))).collect(),
-        };
-        trainers[0].check_resources()?;
+        let parts = Part::all(training, session.source.kind(), &session.survey.modalities);
+        let trainers = Vec::from_iter(parts.into_iter().map(trainer));
+        let row_len = trainers.iter().map(Self::part_len).sum();
+        trainers.iter().try_for_each(|trainer| trainer.check_resources(row_len))?;
         Ok(trainers)
     }
 
@@ -74,24 +78,40 @@ impl<'a> Trainer<'a> {
     pub fn key(&self) -> u64 {
         let Session { engine, survey, .. } = self.session;
         let inputs = survey.digests(self.rows);
-        work::key((recipe(engine, self.training), inputs, self.classes, self.modality))
+        work::key((recipe(engine, self.training), inputs, self.classes, self.part))
     }
 
-    /// A model of this part alone.
-    pub fn model(&self) -> Result<Model> {
+    /// A model of this part alone. Rows are held out only if `validate` is set.
+    pub fn model(&self, validate: bool) -> Result<(Model, Validation)> {
         let (work, key) = (&self.session.work, self.key());
+        let mut model = work.model(key, "features", || self.learn_features())?;
+        if let Features::Cfk(cfk) = &mut model.features {
+            let range = self.session.survey.depth_range(self.rows, cfk.depth_range);
+            cfk.depth_range = range.filter(|_| self.part.is_shape());
+        }
+        let cost = self.training.cost_for(&model.features);
+        let mut validation = Validation { cost, ..Validation::default() };
+        let Some(classes) = self.classes else { return Ok((model, validation)) };
+        // A resumed run may need the vectors for both steps, for the second or for neither.
+        let (encode, mut vectors) = (|| Vectors::encode(self, classes, &model), None);
+        if validate {
+            validation = work.value(key, "validation", || vectors.insert(encode()?).validate())?;
+        }
         let model = work.model(key, "model", || {
-            let mut model = work.model(key, "features", || self.learn_features())?;
-            if let Features::Cfk(cfk) = &mut model.features {
-                let shape = self.modality.is_some_and(Modality::is_shape);
-                let range = self.session.survey.depth_range(self.rows, cfk.depth_range);
-                cfk.depth_range = range.filter(|_| shape);
-            }
-            let classifier = self.classes.map(|classes| self.learn_classifier(&model, classes));
-            Ok(Model { classifier: classifier.transpose()?.map(Arc::new), ..model })
+            let classifier = vectors.map_or_else(encode, Ok)?.classifier(validation.cost)?;
+            Ok(Model { classifier: Some(Arc::new(classifier)), ..model.clone() })
         })?;
         work.discard(key, "vectors");
-        Ok(model)
+        Ok((model, validation))
+    }
+
+    /// Up to [`SAMPLED_ROWS`] of the rows, in ascending order.
+    pub(super) fn sampled_rows(&self) -> Vec<usize> {
+        let (all, mut random) = (self.rows, Pcg64::seed_from_u64(self.training.seed));
+        let chosen = index::sample(&mut random, all.len(), all.len().min(SAMPLED_ROWS));
+        let mut rows: Vec<_> = chosen.iter().map(|position| all[position]).collect();
+        rows.sort_unstable();
+        rows
     }
 
     pub fn stage<T>(&self, name: &str, stage: impl FnOnce(Job) -> Result<T>) -> Result<T> {
@@ -99,15 +119,18 @@ impl<'a> Trainer<'a> {
     }
 
     fn learn_features(&self) -> Result<Model> {
-        match (&self.training.method, self.modality) {
-            (Method::Cfk(cfk), modality) => {
-                self.learn_modality(cfk, modality.expect("frames have modalities"))
+        match (&self.training.method, self.part) {
+            (Method::Fixed(kept), Part::Cue(cue)) if let Some(kept) = kept.cue(cue) => {
+                Ok(kept.clone().into())
             }
+            (_, Part::Cue(cue)) => self.learn_cue(cue),
+            (Method::Cfk(cfk), Part::Modality(modality)) => self.learn_modality(cfk, modality),
+            (Method::Cfk(_), Part::Whole(_)) => unreachable!("frames have modalities"),
             (Method::Fisher(fisher), _) => self.learn_fisher(fisher),
-            (Method::Fixed(features), modality) => {
-                let mut features = features.clone();
+            (Method::Fixed(kept), part) => {
+                let mut features = kept.main().clone();
                 if let Features::Cfk(cfk) = &mut features {
-                    cfk.modalities.retain(|part| Some(part.modality) == modality);
+                    cfk.modalities.retain(|own| Part::Modality(own.modality) == part);
                 }
                 Ok(features.into())
             }
@@ -147,59 +170,31 @@ impl<'a> Trainer<'a> {
         Ok((fit.gmm, record(&MixtureFit { log_likelihoods, converged: fit.converged })))
     }
 
-    fn learn_classifier(&self, model: &Model, classes: &Classes) -> Result<Classifier> {
-        let (session, key) = (self.session, self.key());
-        let path = session.work.path(key, "vectors");
-        let mut store = FeatureStore::open(&path, key, self.rows.len(), model.features.row_len())?;
-        let encoder = session.engine.encoder(model)?;
-        let conditioning = match &model.features {
-            Features::Grid(settings) => Some(Conditioning::learn(self, settings, &encoder)?),
-            _ => None,
-        };
-        self.stage("encoding", |job| {
-            let pass = session.pass(&self.rows[store.filled()..], "encoding", job);
-            encoder.stream(pass, Output::Vector, |_, row| match &conditioning {
-                Some(conditioning) => store.append(&conditioning.apply(row)),
-                None => store.append(row),
-            })
-        })?;
-        let examples: Vec<_> = classes
-            .of_rows
-            .iter()
-            .enumerate()
-            .map(|(row, &class)| Example { row, class })
-            .collect();
-        let Training { seed, solver, .. } = *self.training;
-        let mut svm = self.stage("classifier", |job| {
-            let cost = self.training.cost_for(&model.features);
-            let options = SvmOptions { cost, solver, seed, memory: job.memory };
-            let (vectors, count) = (store.map(job.memory)?, classes.labels.len());
-            cfk_learn::train_svm(&vectors, &examples, count, &options, job.progress)
-        })?;
-        if let Some(conditioning) = conditioning {
-            conditioning.fold_into(&mut svm);
+    fn part_len(&self) -> usize {
+        match (&self.training.method, self.part) {
+            (_, Part::Cue(cue)) => 2 * cues::gaussians(cue) * cue.dimensions(),
+            (Method::Cfk(cfk), _) => cfk.settings.vector_len(),
+            (Method::Fisher(FisherTraining { settings, gaussians, dimensions }), _) => settings
+                .vector_len(*gaussians, dimensions.unwrap_or(self.session.survey.dimensions)),
+            (Method::Fixed(features), _) => features.parts()[0].1,
         }
-        let heads = vec![Head::new(svm.weights.view(), svm.bias, 1.0)];
-        Ok(Classifier { labels: classes.labels.clone(), heads })
     }
 
-    fn check_resources(&self) -> Result<()> {
+    /// `row_len` is that of all the parts, whose classifiers are held until the end.
+    fn check_resources(&self, row_len: usize) -> Result<()> {
         let (survey, rows) = (&self.session.survey, self.rows.len());
-        let (part_len, mut needed) = match &self.training.method {
-            Method::Cfk(cfk) => {
-                (cfk.settings.vector_len(), frames::sample_memory(cfk, &survey.modalities, rows))
-            }
-            Method::Fisher(FisherTraining { settings, gaussians, dimensions }) => {
-                let len = settings.vector_len(*gaussians, dimensions.unwrap_or(survey.dimensions));
-                (len, GmmOptions::new(*gaussians, 0).sample_bytes as u64)
-            }
-            Method::Fixed(features) => (features.parts()[0].1, 0),
+        let mut needed = match (&self.training.method, self.part) {
+            (_, Part::Cue(cue)) => cues::sample_memory(cue),
+            (Method::Cfk(cfk), _) => frames::sample_memory(cfk, &survey.modalities, rows),
+            (Method::Fisher(fisher), _) => GmmOptions::new(fisher.gaussians, 0).sample_bytes as u64,
+            (Method::Fixed(_), _) => 0,
         };
         if let Some(classes) = self.classes {
-            let classes = classes.labels.len();
-            let halves = survey.modalities.len().max(1) * classes * part_len;
-            needed = needed.max(cfk_learn::svm_memory(rows, part_len, classes)) + 2 * halves as u64;
-            FeatureStore::check_space(self.session.work.folder(), rows, part_len)?;
+            let (classes, len) = (classes.labels.len(), self.part_len());
+            let rows = rows * (1 + Change::all(self.training, self.part).len());
+            let halves = classes * row_len;
+            needed = needed.max(cfk_learn::svm_memory(rows, len, classes)) + 2 * halves as u64;
+            FeatureStore::check_space(self.session.work.folder(), rows, len)?;
         }
         // The rest is for batches in flight, the encoder's buffers and the program itself.
         let (needed, allowed) = (needed + needed / 4 + (64 << 20), self.session.job.memory);

@@ -1,14 +1,19 @@
 //! From a frame to the planes that the encoder reads.
 
 mod holes;
+mod plane;
+mod silhouette;
 mod surface;
 
 use fast_image_resize::images::{TypedImage, TypedImageRef};
 use fast_image_resize::pixels::F32;
 use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
-use ndarray::{Array3, ArrayView3, Axis};
+use ndarray::{Array3, ArrayView3, Axis, CowArray, Ix2};
 
 pub use holes::fill_holes;
+pub(crate) use plane::{evenly, scattered};
+pub use silhouette::Silhouette;
+pub(crate) use silhouette::rescale;
 pub use surface::{back_project, normals, smoothing_taps};
 
 use crate::{CfkSettings, Frame, Modality, Planes, Result};
@@ -32,8 +37,8 @@ pub fn planes(frame: &Frame, settings: &CfkSettings, modalities: &[Modality]) ->
         Some((wanted(Modality::Rgb).then_some(rgb), gray))
     };
     let shape = || {
-        let depth = frame.depth.as_ref().filter(|_| modalities.iter().any(|m| m.is_shape()))?;
-        let filled = fill_holes(depth.view());
+        let frame = modalities.iter().any(|m| m.is_shape()).then_some(frame)?;
+        let filled = fill_holes(seen_depth(frame, settings)?.view());
         let camera = &settings.intrinsics;
         let xyz = resize(back_project(filled.view(), camera, frame.corner).view(), size);
         let depth = wanted(Modality::Depth).then(|| xyz.select(Axis(0), &[2]));
@@ -45,6 +50,15 @@ pub fn planes(frame: &Frame, settings: &CfkSettings, modalities: &[Modality]) ->
     let ((rgb, gray), (depth, normals, xyz)) =
         (colour.unwrap_or_default(), shape.unwrap_or_default());
     Ok(Planes { inputs: [rgb, gray, depth, normals], xyz })
+}
+
+/// The depth image that the shape modalities are made from.
+pub fn seen_depth<'a>(frame: &'a Frame, settings: &CfkSettings) -> Option<CowArray<'a, f32, Ix2>> {
+    Some(if settings.masked {
+        Silhouette::of(frame)?.before_wall(&settings.intrinsics).into()
+    } else {
+        frame.depth.as_ref()?.view().into()
+    })
 }
 
 fn luma(rgb: ArrayView3<f32>) -> Array3<f32> {

@@ -90,9 +90,8 @@ fn decompress(bytes: &[u8], start: usize, count: usize) -> Result<Vec<[f64; 3]>>
         left -= points;
     }
     ensure!(left == 0, Input, "its header claims {count} points, and it holds {}", count - left);
-    let decoded =
-        chunks.into_par_iter().map(|(chunk, points)| decompress_chunk(chunk, points, &layout));
-    let decoded: Vec<_> = decoded.collect();
+    let decode = |(chunk, points)| contain_panic(|| decompress_chunk(chunk, points, &layout));
+    let decoded: Vec<_> = chunks.into_par_iter().map(decode).collect();
     Ok(decoded.into_iter().collect::<Result<Vec<_>>>()?.concat())
 }
 

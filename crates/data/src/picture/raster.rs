@@ -73,10 +73,12 @@ pub fn undecodable(cause: impl std::fmt::Display) -> Error {
 /// Decodes strictly: the image crate would paint whatever is missing or damaged grey.
 fn decode_jpeg(bytes: &[u8]) -> Result<(DynamicImage, Orientation)> {
     let side = u16::MAX.into();
-    let options =
-        DecoderOptions::default().set_strict_mode(true).set_max_width(side).set_max_height(side);
-    let mut decoder = JpegDecoder::new_with_options(ZCursor::new(bytes), options);
+    let options = DecoderOptions::default().set_max_width(side).set_max_height(side);
+    let mut decoder =
+        JpegDecoder::new_with_options(ZCursor::new(bytes), options.set_strict_mode(false));
+    // Some cameras leave padding between the headers, which costs no pixel.
     decoder.decode_headers().map_err(undecodable)?;
+    decoder.set_options(decoder.options().set_strict_mode(true));
     let (width, height) = decoder.dimensions().unwrap_or_default();
     // A progressive image is held as 16-bit coefficients too.
     ensure_size(width, height, 6)?;

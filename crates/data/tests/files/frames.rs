@@ -173,6 +173,9 @@ fn unusable_images_are_refused_by_name() {
     assert_refused(frame(&png, &depth_png(32, 32, &[700])), &["color.png", "64×32", "32×32"]);
     assert_refused(frame(&png[..png.len() / 2], &[]), &["color.png", "cut short"]);
     assert_refused(frame(&jpeg[..jpeg.len() - 40], &[]), &["color.png", "cut short"]);
+    let table_at = jpeg.windows(2).position(|marker| marker == [0xFF, 0xDB]).unwrap();
+    let padded = [&jpeg[..table_at], &[0; 16], &jpeg[table_at..]].concat();
+    assert_eq!(frame(&padded, &[]).unwrap().color, frame(&jpeg, &[]).unwrap().color);
     let mut enlarged = jpeg.clone();
     let size_at = 5 + jpeg.windows(2).position(|marker| marker == [0xFF, 0xC0]).unwrap();
     enlarged[size_at] = 1;

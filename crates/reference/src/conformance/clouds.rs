@@ -1,5 +1,6 @@
 //! Cases for 3DmFV.
 
+use cfk_core::cue::neighbourhoods::{POINTS, SUMS, Sample};
 use cfk_core::{Cloud, GridSettings, Result, limits};
 
 use super::properties::{SEEDS, random_cloud, repeatable};
@@ -13,6 +14,19 @@ impl Case {
         Self::new(name, move |backend| {
             let encoder = backend.cloud_encoder(&settings)?;
             filled(clouds.len(), settings.vector_len(), |rows| encoder.encode(&clouds, rows))
+        })
+    }
+
+    /// The moments around each cloud's points, without those of the padding, which are far larger.
+    fn neighbourhoods(name: &str, clouds: Vec<Cloud>) -> Self {
+        let samples = Vec::from_iter(clouds.iter().map(Sample::of));
+        Self::new(name, move |backend| {
+            let mut parts =
+                filled(samples.len(), SUMS, |sums| backend.neighbourhoods(&samples, sums))?;
+            for (part, cloud) in parts.iter_mut().zip(&clouds) {
+                part.truncate(cloud.points().len() * SUMS / POINTS);
+            }
+            Ok(parts)
         })
     }
 }
@@ -36,6 +50,8 @@ pub fn cases() -> Result<Vec<Case>> {
         one("UTM coordinates", &moved(|[x, y, z]| [x + 5e5, y + 5.4e6, z + 300.0]))?
             .expecting(one("", &points)?.reference()?),
         repeatable(&unequal, |clouds| Case::clouds("", 4, clouds)),
+        Case::neighbourhoods("neighbourhoods", unequal.to_vec()),
+        repeatable(&unequal, |clouds| Case::neighbourhoods("", clouds)),
     ]);
     cases.into_iter().map(Ok).chain((0..SEEDS).map(random_cloud)).collect()
 }

@@ -100,9 +100,23 @@ pub fn vector_cases() -> Result<Vec<Case>> {
     );
     cases.extend([
         Case::frames("frames of unequal size", usual.clone(), unequal_frames(), false),
+        Case::frames(
+            "a masked background",
+            with(CfkSettings { masked: true, ..settings() }),
+            unequal_frames(),
+            false,
+        ),
         Case::frames("rows of halves", usual.clone(), unequal_frames(), true),
         repeatable(&unequal_frames(), |frames| Case::frames("", usual.clone(), frames, false)),
     ]);
+    for (image_size, dimensions) in [(17, 5), (36, 18), (45, 32)] {
+        let sizes =
+            CfkSettings { image_size, patch_size: 6, filters: 40, dimensions, ..settings() };
+        let sizes = CfkSettings { blocks: true, ..sizes };
+        let model = samples::cfk_model(&sizes, &[Modality::Rgb, Modality::Depth], SPARSE, 6);
+        let planes = vec![samples::planes(&sizes, 7), samples::planes(&sizes, 8)];
+        cases.push(Case::planes(&format!("blocks in {image_size} pixels"), model, planes));
+    }
     cases.extend((0..SEEDS).map(random_frame));
     Ok(cases)
 }

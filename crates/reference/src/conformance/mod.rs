@@ -32,7 +32,7 @@ pub enum Stage {
     Scores,
     /// From descriptor sets to vectors.
     Sets,
-    /// 3DmFV.
+    /// 3DmFV, and the moments of neighbourhoods.
     Clouds,
 }
 

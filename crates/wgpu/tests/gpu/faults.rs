@@ -82,7 +82,7 @@ fn bad_input_is_named_and_leaves_the_encoder_usable() {
     let needle = Gmm::new(array![1.0], array![[0.0]], array![[1e-30]]).unwrap();
     let far = DescriptorSet::new(Array2::from_elem((1, 1), 1e12)).unwrap();
     let error = backend.set_encoder(&needle.into()).unwrap().encode(&[far], &mut [0.0; 2]);
-    assert!(error.unwrap_err().to_string().contains("too far from every Gaussian"));
+    assert!(error.unwrap_err().to_string().contains(cfk_core::OVERFLOW));
 
     let error = backend.with(Precision::Fast, Variant::Portable, Tuning { rows: 48, ..tuning });
     assert!(matches!(error, Err(Error::Setting(_))));

@@ -218,3 +218,10 @@ fn color_bytes(frame: &Frame, channels: &[usize]) -> Vec<u8> {
 fn depth_bytes<const N: usize>(frame: &Frame, bytes: impl Fn(f32) -> [u8; N]) -> Vec<u8> {
     frame.depth.as_ref().unwrap().iter().flat_map(|&z| bytes(z)).collect()
 }
+
+#[test]
+fn a_model_that_masks_is_refused() {
+    let mut model = MODEL.clone();
+    model.settings.masked = true;
+    assert!(matches!(crate::portable().frame_recorder(&model), Err(cfk_core::Error::Setting(_))));
+}

@@ -1,0 +1,215 @@
+//! Which pixels of a frame show the object.
+
+use ndarray::{Array2, ArrayView2, Zip};
+
+use super::fill_holes;
+use super::plane::{Pixel, Plane, evenly};
+use crate::{Frame, Intrinsics};
+
+/// How far in front of the background the object starts, as a part of the background's depth.
+const LEAD: f64 = 0.012;
+/// The border that is taken to show the background, as a part of each side.
+const BORDER: usize = 8;
+/// Anything under this part of the image is noise on a surface that fills it.
+const LEAST_SHARE: usize = 50;
+/// Depths that a median or a percentile is taken from.
+const SAMPLES: usize = 4096;
+
+/// The object in a depth image: at least one pixel.
+#[derive(Clone, Debug)]
+pub struct Silhouette<'a> {
+    depth: ArrayView2<'a, f32>,
+    /// True on the object, at the depth image's resolution.
+    pub mask: Array2<bool>,
+}
+
+impl<'a> Silhouette<'a> {
+    /// The frame's mask. Without one, or if it is empty, the largest thing in front of the plane at
+    /// the image's border; failing that, the whole image. `None` if the frame has no depth.
+    pub fn of(frame: &'a Frame) -> Option<Self> {
+        let depth = frame.depth.as_ref()?.view();
+        let given = frame.mask.as_ref().map(|mask| rescale(mask.view(), depth.dim()));
+        let mask = given.filter(|mask| mask.iter().any(|&on| on)).or_else(|| derive(depth));
+        Some(Self { depth, mask: mask.unwrap_or_else(|| Array2::from_elem(depth.dim(), true)) })
+    }
+
+    /// The depth with a flat wall behind the object, as far back as the object is wide.
+    pub fn before_wall(&self, camera: &Intrinsics) -> Array2<f32> {
+        let area = self.mask.iter().filter(|&&on| on).count() as f32;
+        let wall = self.distance() as f32 * (1.0 + (area / (camera.fx * camera.fy)).sqrt());
+        let mut depth = fill_holes(self.depth);
+        depth.zip_mut_with(&self.mask, |depth, &on| {
+            *depth = if on { depth.min(wall) } else { wall };
+        });
+        depth
+    }
+
+    /// In millimetres: the object's height above the plane behind it, and its outline's standard
+    /// deviations along its short and long axes. With no plane in view, the height is that above
+    /// the object's own far side.
+    pub fn size(&self, camera: &Intrinsics, corner: Option<[f32; 2]>) -> [f64; 3] {
+        let object = self.pixels(true);
+        let height = match Plane::fit(&self.pixels(false)) {
+            Some(plane) => {
+                let origin = camera.origin(corner, self.depth.ncols(), self.depth.nrows());
+                let lead = quantile(&object, 0.95, |pixel| plane.lead(pixel));
+                lead.map(|lead| lead * plane.distance(camera, origin))
+            }
+            None => {
+                let [near, far] = [0.05, 0.95].map(|part| quantile(&object, part, |&[.., z]| z));
+                far.zip(near).map(|(far, near)| far - near)
+            }
+        };
+        let [across, down] = [camera.fx, camera.fy].map(|f| self.distance() / f64::from(f));
+        let mut sums = [0.0; 6];
+        for ((row, column), _) in self.mask.indexed_iter().filter(|(_, on)| **on) {
+            let (x, y) = (column as f64 * across, row as f64 * down);
+            let terms = [1.0, x, y, x * x, x * y, y * y];
+            sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
+        }
+        let [_, x, y, xx, xy, yy] = sums.map(|sum| sum / sums[0]);
+        let (xx, xy, yy) = (xx - x * x, xy - x * y, yy - y * y);
+        let (mean, skew) = (f64::midpoint(xx, yy), (0.5 * (xx - yy)).hypot(xy));
+        let [short, long] = [mean - skew, mean + skew].map(|variance| variance.max(0.0).sqrt());
+        [height.unwrap_or_default().max(0.0), short, long]
+    }
+
+    /// The object's median depth, or the background's if the object is all holes.
+    fn distance(&self) -> f64 {
+        let median = |on| quantile(&self.pixels(on), 0.5, |&[.., depth]| depth);
+        median(true).or_else(|| median(false)).unwrap_or_default()
+    }
+
+    fn pixels(&self, on_object: bool) -> Vec<Pixel> {
+        pixels(self.depth, |place| self.mask[place] == on_object)
+    }
+}
+
+/// A mask at another resolution.
+pub fn rescale(mask: ArrayView2<bool>, (height, width): (usize, usize)) -> Array2<bool> {
+    let nearest = |at: usize, from: usize, to: usize| (2 * at + 1) * to / (2 * from);
+    let columns = Vec::from_iter((0..width).map(|column| nearest(column, width, mask.ncols())));
+    let mut rescaled = Array2::default((height, width));
+    for (row, mut line) in rescaled.rows_mut().into_iter().enumerate() {
+        let source = mask.row(nearest(row, height, mask.nrows()));
+        line.iter_mut().zip(&columns).for_each(|(on, &column)| *on = source[column]);
+    }
+    rescaled
+}
+
+fn derive(depth: ArrayView2<f32>) -> Option<Array2<bool>> {
+    let (height, width) = depth.dim();
+    let inner = |side: usize| side.div_ceil(BORDER)..side - side.div_ceil(BORDER);
+    let (rows, columns) = (inner(height), inner(width));
+    let is_inner = |(row, column)| rows.contains(&row) && columns.contains(&column);
+    let plane = Plane::fit(&pixels(depth, |place| !is_inner(place)))?;
+    let mut in_front = Zip::indexed(&fill_holes(depth)).map_collect(|(row, column), &depth| {
+        plane.lead(&[column as f64, row as f64, depth.into()]) > LEAD
+    });
+    let things = ndarray::indices(depth.dim()).into_iter().map(|seed| take(&mut in_front, seed));
+    let object = things.max_by_key(|thing| thing.iter().filter(|&&at| is_inner(at)).count())?;
+    if object.len() * LEAST_SHARE < depth.len() {
+        return None;
+    }
+    // What cannot be reached from the image's edge is the object, or lies within it like the
+    // bottom of a bowl.
+    let mut unreached = Array2::from_elem(depth.dim(), true);
+    object.iter().for_each(|&place| unreached[place] = false);
+    let sides = (0..height).flat_map(|row| [(row, 0), (row, width - 1)]);
+    let ends = (0..width).flat_map(|column| [(0, column), (height - 1, column)]);
+    sides.chain(ends).for_each(|seed| drop(take(&mut unreached, seed)));
+    object.iter().for_each(|&place| unreached[place] = true);
+    Some(unreached)
+}
+
+/// Clears and lists the true pixels that are connected to `seed`.
+fn take(mask: &mut Array2<bool>, seed: (usize, usize)) -> Vec<(usize, usize)> {
+    let mut claim = |place| mask.get_mut(place).is_some_and(std::mem::take);
+    let (mut taken, mut next) = (Vec::from_iter(claim(seed).then_some(seed)), 0);
+    while let Some(&(row, column)) = taken.get(next) {
+        let (above, left) = (row.wrapping_sub(1), column.wrapping_sub(1));
+        let around = [(above, column), (row + 1, column), (row, left), (row, column + 1)];
+        taken.extend(around.into_iter().filter(|&place| claim(place)));
+        next += 1;
+    }
+    taken
+}
+
+/// The wanted pixels that are not holes; of a large image, those on a coarser grid.
+fn pixels(depth: ArrayView2<f32>, wanted: impl Fn((usize, usize)) -> bool) -> Vec<Pixel> {
+    let step = (depth.len() >> 18).isqrt() + 1;
+    let columns = move |row| (0..depth.ncols()).step_by(step).map(move |column| (row, column));
+    let places = (0..depth.nrows()).step_by(step).flat_map(columns);
+    let places = places.filter(|&place| wanted(place) && Frame::is_distance(depth[place]));
+    places.map(|place| [place.1 as f64, place.0 as f64, depth[place].into()]).collect()
+}
+
+fn quantile(pixels: &[Pixel], part: f64, value: impl Fn(&Pixel) -> f64) -> Option<f64> {
+    let sample = evenly(pixels, pixels.len().min(SAMPLES));
+    let mut values: Vec<_> = sample.map(|pixel| value(&pixel)).collect();
+    let rank = (part * values.len().checked_sub(1)? as f64) as usize;
+    Some(*values.select_nth_unstable_by(rank, f64::total_cmp).1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CAMERA: Intrinsics = Intrinsics::KINECT;
+    const CORNER: [f32; 2] = [350.0, 180.0];
+
+    fn is_lid((row, column): (usize, usize)) -> bool {
+        (20..50).contains(&row) && (15..75).contains(&column)
+    }
+
+    /// A lid 40 mm above a tilted table, with a dent down to the table, holes and some clutter.
+    fn scene() -> Frame {
+        let depth = Array2::from_shape_fn((70, 90), |place @ (row, column)| {
+            let y = (row as f32 + CORNER[1] - CAMERA.cy) / CAMERA.fy;
+            let is_dent = (30..36).contains(&row) && (40..46).contains(&column);
+            let is_raised = (is_lid(place) && !is_dent) || (row < 6 && column < 30);
+            let distance = if is_raised { 460.0 } else { 500.0 };
+            if row % 10 == 3 && column % 10 == 2 { 0.0 } else { distance / (0.6 * y + 0.8) }
+        });
+        Frame { depth: Some(depth), corner: Some(CORNER), ..Frame::default() }
+    }
+
+    #[test]
+    fn the_object_is_found_from_depth_as_a_mask_of_any_resolution_gives_it() {
+        let expected = Array2::from_shape_fn((70, 90), is_lid);
+        let doubled = Array2::from_shape_fn((140, 180), |(y, x)| is_lid((y / 2, x / 2)));
+        for mask in [None, Some(doubled), Some(Array2::default((70, 90)))] {
+            assert_eq!(Silhouette::of(&Frame { mask, ..scene() }).unwrap().mask, expected);
+        }
+    }
+
+    #[test]
+    fn the_size_is_in_millimetres() {
+        let frame = scene();
+        let found = Silhouette::of(&frame).unwrap().size(&CAMERA, frame.corner);
+        let pixel = f64::from(frame.depth.unwrap()[[35, 20]] / CAMERA.fx);
+        let expected = [40.0, 30.0 * pixel / 12_f64.sqrt(), 60.0 * pixel / 12_f64.sqrt()];
+        for (found, expected) in found.into_iter().zip(expected) {
+            assert!((found / expected - 1.0).abs() < 0.005, "{found} and {expected}");
+        }
+    }
+
+    #[test]
+    fn the_background_leaves_no_trace_on_the_wall() {
+        let mask = Some(Array2::from_shape_fn((70, 90), is_lid));
+        let (plain, mut cluttered) = (Frame { mask: mask.clone(), ..scene() }, scene());
+        cluttered.depth.as_mut().unwrap().row_mut(60).fill(300.0);
+        let walled = |frame| Silhouette::of(&frame).unwrap().before_wall(&CAMERA);
+        assert_eq!(walled(plain), walled(Frame { mask, ..cluttered }));
+    }
+
+    #[test]
+    fn an_image_with_nothing_in_front_is_all_object() {
+        for size in [(1, 1), (1, 40), (2, 2), (30, 30)] {
+            let frame = Frame { depth: Some(Array2::from_elem(size, 700.0)), ..Frame::default() };
+            let silhouette = Silhouette::of(&frame).unwrap();
+            assert!(silhouette.mask.iter().all(|&on| on));
+            assert_eq!(silhouette.size(&CAMERA, None)[0], 0.0);
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! The second layer: from descriptors to those of their blocks.
+
+use cfk_core::blocks::{self, SQUARE, SQUARES, STEP};
+use cfk_core::fold::Projection as Folded;
+use cfk_core::{CfkSettings, Pca};
+use cfk_shaders::Shader;
+use ndarray::{Array1, Axis};
+use wgpu::Buffer;
+
+use crate::GpuBackend;
+use crate::describe;
+use crate::device::Outcome;
+use crate::kernel::arguments;
+use crate::projection::Projection;
+use crate::recording::{Pass, Recording};
+
+pub struct Blocks {
+    side: usize,
+    quads: usize,
+    projection: Projection,
+    /// `[dimensions]`: the least and greatest values that any image can give.
+    pub range: [Array1<f64>; 2],
+}
+
+impl Blocks {
+    pub fn new(
+        backend: &GpuBackend,
+        settings: &CfkSettings,
+        [first, second]: [&Pca; 2],
+    ) -> Outcome<Self> {
+        let quads = settings.dimensions.div_ceil(4);
+        let projection = Projection::new(backend, &blocks::padded(second, 4 * quads))?;
+        // Each square adds both PCAs of a mean of responses, which is no longer than the longest.
+        let (first, second) = (Folded::new(first), Folded::new(second));
+        let (mut centre, mut reach) = (second.bias, Array1::zeros(settings.dimensions));
+        for square in second.basis.axis_chunks_iter(Axis(1), settings.dimensions) {
+            centre += &square.dot(&first.bias);
+            reach += &describe::reach(square.dot(&first.basis).view());
+        }
+        Ok(Self {
+            side: settings.side(),
+            quads,
+            projection,
+            range: [&centre - &reach, centre + reach],
+        })
+    }
+
+    /// Takes descriptors in the image's order, and gives each block's in the row that `positions`
+    /// names for it.
+    pub fn record(
+        &self,
+        recording: &mut Recording,
+        described: &Buffer,
+        positions: &Buffer,
+        frames: usize,
+    ) -> Outcome<Buffer> {
+        let Self { side, quads, .. } = *self;
+        let count = blocks::count(side);
+        let threads = count * count * SQUARES * quads;
+        let means = recording.scratch("block means", 4 * frames * threads)?;
+        let arguments = arguments![side, count, square: SQUARE, spacing: STEP, quads, described, positions, means: &means];
+        let pass = Pass::each("blocks", frames, threads, 16 * SQUARE * SQUARE);
+        recording.run(Shader::Blocks, &arguments, &[pass])?;
+        self.projection.record(recording, &means, frames * count * count)
+    }
+}
