@@ -191,3 +191,39 @@ fn ctrl_c_leaves_the_earlier_output_and_no_draft() {
     assert_eq!(sandbox.list(""), before);
     assert_eq!(sandbox.matrix("out.npy"), earlier);
 }
+
+#[cfg(unix)]
+#[test]
+fn a_write_that_fails_or_is_killed_halfway_leaves_the_earlier_output() {
+    let sandbox = Sandbox::trained();
+    let (earlier, model) = (sandbox.encode("objects --model model"), sandbox.read("model"));
+    let before = sandbox.list("");
+    // Past the limit on a file's size, the process is killed or, if it ignores that, a write fails.
+    let capped = |prelude: &str, line: &str| {
+        let script =
+            format!("{prelude} ulimit -c 0; ulimit -f 32; exec \"$0\" {line} --backend cpu");
+        let mut command = std::process::Command::new("sh");
+        command.args(["-c", &script, env!("CARGO_BIN_EXE_cfk-gpu")]).current_dir(&*sandbox);
+        command.env("XDG_CACHE_HOME", sandbox.join("cache")).output().unwrap().status.code()
+    };
+    let (encode, ignore) = ("encode objects --model model -o out.npy", "trap '' XFSZ;");
+    assert_eq!(capped(ignore, encode), Some(1));
+    assert_eq!(capped(ignore, &format!("train objects -o model {SMALL}")), Some(1));
+    assert_eq!(sandbox.list(""), before);
+    assert_eq!(capped("", encode), None);
+    assert!(sandbox.matrix("out.npy") == earlier && sandbox.read("model") == model);
+    let drafts = || {
+        let names = sandbox.list("").into_iter().filter(|name| !before.contains(name));
+        names.map(|name| sandbox.read(&name).len()).sum::<usize>()
+    };
+    assert!(drafts() > 0);
+    sandbox.ok(encode);
+    assert_eq!(drafts(), 0, "the next run frees the disk");
+}
+
+#[test]
+fn a_frame_too_large_for_the_memory_is_refused_before_training() {
+    let sandbox = Sandbox::new();
+    sandbox.write_array("a_depth.npy", &ndarray::Array2::from_elem((1000, 1500), 0.7));
+    sandbox.fails(&format!("train a_depth.npy -o model {SMALL} --memory 100M"), 2, &["--memory"]);
+}

@@ -161,7 +161,7 @@ fn folds_leave_the_test_split_alone() {
 }
 
 #[test]
-fn test_frames_may_lie_farther_away_and_copies_are_reported() {
+fn test_frames_may_lie_farther_away_only_if_the_unit_is_given_and_copies_are_reported() {
     let mut rows = OBJECTS.rows();
     let mut frames = Vec::from_iter((0..rows.len()).map(|index| OBJECTS.frame(index)));
     for (frame, row) in frames.iter_mut().zip(&rows) {
@@ -172,11 +172,14 @@ fn test_frames_may_lie_farther_away_and_copies_are_reported() {
     }
     frames.push(frames[0].clone());
     rows.push(Row { split: Some(Split::Test), ..rows[0].clone() });
-    let mut source = InMemory::new(&frames);
-    source.rows_mut().clone_from_slice(&rows);
-    let experiment = Protocol::Split.into();
-    let summary =
-        cpu().evaluate(&source, &small_training(), &experiment, Job::default()).unwrap().summary;
+    let evaluate = |frames: &[cfk::Frame]| {
+        let mut source = InMemory::new(frames);
+        source.rows_mut().clone_from_slice(&rows);
+        cpu().evaluate(&source, &small_training(), &Protocol::Split.into(), Job::default())
+    };
+    assert!(evaluate(&frames).unwrap_err().to_string().contains("--depth-scale"));
+    frames.iter_mut().for_each(|frame| frame.depth_unit_assumed = false);
+    let summary = evaluate(&frames).unwrap().summary;
     assert_eq!(summary.test, 10.0);
     assert_eq!(summary.caveats, ["Test rows whose input is also that of a training row: 1."]);
 }

@@ -87,6 +87,16 @@ fn work_on_other_pixels_labels_or_settings_is_not_used() {
 }
 
 #[test]
+fn validation_under_other_groups_is_not_used() {
+    let (sandbox, mut dataset) = (Sandbox::new(), Dataset::rendered(OBJECTS).unwrap());
+    let train = |dataset: &Dataset, job: Job| cpu().train(dataset, &small_training(), job);
+    assert!(run_until("gray: filters", &sandbox, |job| train(&dataset, job)).0.is_err());
+    dataset.rows.iter_mut().zip(0..).for_each(|(row, at)| row.group = Some((at % 3).to_string()));
+    let resumed = run_until("", &sandbox, |job| train(&dataset, job)).0;
+    assert!(resumed.unwrap() == train(&dataset, Job::default()).unwrap());
+}
+
+#[test]
 fn a_training_that_is_killed_gives_the_same_model() {
     let sandbox = Sandbox::trained();
     let line = format!("train objects/manifest.csv -o resumed --scratch work {SMALL}");

@@ -2,7 +2,7 @@
 
 use cfk::{Features, Model};
 use cfk_reference::{relative_error, samples};
-use ndarray::{Array2, Array3, Axis, array};
+use ndarray::{Array2, Array3, Axis, array, s};
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 
@@ -109,6 +109,35 @@ fn sets_without_labels_give_a_mixture_and_no_classifier() {
     assert_eq!(model.gmm.means()[[0, 0]], 10_000.0);
     assert!((model.gmm.variances()[[0, 0]] - 1.0).abs() < 1e-5);
     sandbox.fails("predict set.npy --model model", 1, &["model: ", "no classifier"]);
+}
+
+#[test]
+fn both_backends_fit_degenerate_data_alike_however_it_is_cut() {
+    let sandbox = Sandbox::new();
+    let value = |(row, _): (usize, _)| 9999.0 + row.saturating_sub(19) as f32 * 2.0;
+    let values = Array2::from_shape_fn((24, 1), value);
+    sandbox.write_array("pair.npy", &values.slice(s![19..21, ..]));
+    sandbox.write_array("whole.npy", &values);
+    sandbox.write_array("cut.npy", &values.to_shape((6, 4, 1)).unwrap());
+    for backend in ["cpu", "gpu"] {
+        let train = |data| format!("train {data} --method fisher -o model --backend {backend}");
+        let fit = |data| {
+            sandbox.ok(&train(data));
+            let features = Model::load(sandbox.join("model")).unwrap().features;
+            let Features::Fisher(model) = features else { panic!("sets train a mixture") };
+            model.gmm
+        };
+        let single = fit("pair.npy --gaussians 1");
+        assert_eq!(single.means()[[0, 0]], 10_000.0);
+        assert!((single.variances()[[0, 0]] - 1.0).abs() < 1e-5);
+        let whole = fit("whole.npy --gaussians 2");
+        let floor = 1e-4 * values.mapv(f64::from).var(0.0);
+        assert!(
+            whole.variances().iter().any(|&found| (f64::from(found) / floor - 1.0).abs() < 1e-3)
+        );
+        assert_eq!(whole, fit("cut.npy --gaussians 2"));
+        sandbox.fails(&train("whole.npy --gaussians 6"), 1, &["6 Gaussians", "5 distinct"]);
+    }
 }
 
 #[test]

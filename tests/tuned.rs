@@ -29,6 +29,8 @@ fn cloud_model() -> Model {
     let encoder = cpu().encoder(&model).unwrap();
     let found = encoder.classify_batch(&[cloud(6), cloud(7)]).unwrap();
     assert_eq!([&found[0].label, &found[1].label], ["flat", "tall"]);
+    let sure = |found: &cfk::Prediction| found.probabilities.as_ref().unwrap()[found.top(1)[0]];
+    assert!(found.iter().all(|found| sure(found) > 0.7), "held-out rows were scored sensibly");
     model
 }
 

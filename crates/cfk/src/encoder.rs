@@ -138,7 +138,7 @@ impl Encoder {
         sink: impl FnMut(usize, &[f32]) -> Result<()>,
     ) -> Result<()> {
         let rows = &Vec::from_iter(0..source.rows().len());
-        self.stream(Pass { source, rows, stage: "encoding", job }, Output::Vector, sink)
+        self.stream(Pass { source, rows, stage: "encoding", job, peak: None }, Output::Vector, sink)
     }
 
     /// Like [`encode_source`](Self::encode_source), rounded to halves. For frames a GPU does the
@@ -159,7 +159,12 @@ impl Encoder {
                 Ok(())
             }
         };
-        self.stream_with(Pass { source, rows, stage: "encoding", job }, self.row_len, &run, sink)
+        self.stream_with(
+            Pass { source, rows, stage: "encoding", job, peak: None },
+            self.row_len,
+            &run,
+            sink,
+        )
     }
 
     /// Like [`encode_source`](Self::encode_source), for classes.
@@ -170,7 +175,7 @@ impl Encoder {
         mut sink: impl FnMut(usize, Prediction) -> Result<()>,
     ) -> Result<()> {
         let rows = &Vec::from_iter(0..source.rows().len());
-        let pass = Pass { source, rows, stage: "predicting", job };
+        let pass = Pass { source, rows, stage: "predicting", job, peak: None };
         self.stream(pass, Output::Scores, |row, scores| sink(row, self.prediction(scores)?))
     }
 

@@ -92,7 +92,9 @@ impl Demands {
         let check_one = |index: usize| match (self, batch) {
             (Self::Frames { modalities, depth_range }, Batch::Frames(frames)) => {
                 frames[index].validate(modalities)?;
-                depth_range.map_or(Ok(()), |range| check_depth_unit(&frames[index], range))
+                let is_checked = depth_range.is_some() && frames[index].depth_unit_assumed;
+                let depth = is_checked.then(|| median_depth(&frames[index])).flatten();
+                check_depth_unit(depth, *depth_range)
             }
             (Self::Sets { dimensions }, Batch::Sets(sets)) => {
                 sets[index].expect_dimensions(*dimensions)
@@ -126,9 +128,11 @@ pub fn expect_kind(wanted: Kind, given: Kind) -> Result<()> {
 /// The usual wrong units are off by 4 (RealSense L515), 5 (TUM), 8 (SUN), 10 or 1,000.
 const DEPTH_MARGIN: f32 = 3.0;
 
-fn check_depth_unit(frame: &Frame, [nearest, farthest]: [f32; 2]) -> Result<()> {
+/// Checks a median `depth` whose unit was only assumed against the `range` of a model's training.
+pub fn check_depth_unit(depth: Option<f32>, range: Option<[f32; 2]>) -> Result<()> {
+    let Some([nearest, farthest]) = range else { return Ok(()) };
     let plausible = nearest / DEPTH_MARGIN..=farthest * DEPTH_MARGIN;
-    match frame.depth_unit_assumed.then(|| median_depth(frame)).flatten() {
+    match depth {
         Some(depth) if !plausible.contains(&depth) => Err(Error::Input(format!(
             "the depth reads as about {depth:.1} mm, and the model was trained on {nearest:.1} to \
              {farthest:.1} mm, so its unit is probably not the assumed one; give the units per \

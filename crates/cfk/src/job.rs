@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use ndarray::Array2;
 use rayon::prelude::*;
 
-use crate::{Cloud, DescriptorSet, Error, Frame, Progress, Result, Source};
+use crate::{Cloud, DescriptorSet, Error, Frame, Kind, Progress, Result, Source};
 
 /// How a long job runs. Nothing here changes a vector or a model.
 #[derive(Clone, Copy)]
@@ -44,6 +44,8 @@ pub(crate) struct Pass<'a> {
     pub rows: &'a [usize],
     pub stage: &'a str,
     pub job: Job<'a>,
+    /// The greatest [`Footprint::peak`] among the rows, if it is known.
+    pub peak: Option<usize>,
 }
 
 impl Pass<'_> {
@@ -74,7 +76,8 @@ impl Pass<'_> {
         mut sink: impl FnMut(&[usize], &mut Vec<O>) -> Result<()>,
     ) -> Result<()> {
         let mut waiting = self.rows;
-        let mut loaded = Vec::new();
+        let mut loaded: Vec<(usize, Result<T>)> = Vec::new();
+        let mut peak = self.peak.or((self.source.kind() != Kind::Frames).then_some(0));
         let (mut finished, mut output, mut next_output) = (Vec::new(), Vec::new(), Vec::new());
         loop {
             let left = waiting.len() + loaded.len() + finished.len();
@@ -82,6 +85,10 @@ impl Pass<'_> {
             if left == 0 {
                 return Ok(());
             }
+            peak = peak.max(loaded.iter().flat_map(|(_, input)| input).map(T::peak).max());
+            // Until a frame's size is known, and where it is large, few are worked on at a time.
+            let fitting = peak.map_or(1, |peak| self.job.memory / 4 / peak.max(1) as u64);
+            let batch = batch.min(usize::try_from(fitting).unwrap_or(batch)).max(1);
             let (mut rows, inputs) = self.usable(std::mem::take(&mut loaded))?;
             let mut worked = Ok(());
             rayon::in_place_scope(|scope| {
@@ -139,6 +146,11 @@ impl Pass<'_> {
 /// Something loaded, whose size counts against a batch.
 pub(crate) trait Footprint: Send {
     fn bytes(&self) -> usize;
+
+    /// The bytes that decoding and preparing it take, where that is far more than it holds.
+    fn peak(&self) -> usize {
+        0
+    }
 }
 
 impl Footprint for Frame {
@@ -146,6 +158,12 @@ impl Footprint for Frame {
         self.color.as_ref().map_or(0, |color| color.len())
             + self.depth.as_ref().map_or(0, Footprint::bytes)
             + self.mask.as_ref().map_or(0, |mask| mask.len())
+    }
+
+    fn peak(&self) -> usize {
+        // Colour is widened to floats, and depth becomes points and normals at its own size.
+        self.color.as_ref().map_or(0, |color| 6 * color.len())
+            + self.depth.as_ref().map_or(0, |depth| 10 * depth.bytes())
     }
 }
 

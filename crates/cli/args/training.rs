@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use cfk::{CfkSettings, CfkTraining, FisherSettings, FisherTraining, Method, Modality};
-use cfk::{Extras, Features, Result, Solver, Training};
+use cfk::{Extras, Features, Kind, Result, Solver, Training};
 use clap::{Args, ValueEnum};
 
 use super::model::{FormArgs, MethodName};
@@ -12,7 +12,7 @@ use super::{DataArgs, choice, forbid};
 #[derive(Args)]
 #[command(next_help_heading = "Training")]
 pub struct TrainingArgs {
-    /// The defaults of the other options [default: paper, or that of the model in --from]
+    /// The defaults of the other options [default: paper; tuned if the model in --from has cues, blocks or masks]
     #[arg(long)]
     preset: Option<Preset>,
     /// Leave these out of the tuned preset
@@ -24,7 +24,7 @@ pub struct TrainingArgs {
     /// Gaussians in a mixture [default: 256; tuned cfk: 64]
     #[arg(long, value_name = "M")]
     gaussians: Option<usize>,
-    /// Dimensions that PCA keeps [default: 80 for cfk, 64 tuned, no PCA for fisher]
+    /// Dimensions that PCA keeps [default: 80 for cfk, 96 tuned, no PCA for fisher]
     #[arg(long, alias = "pca", value_name = "D")]
     dimensions: Option<usize>,
     /// The most steps of EM
@@ -81,7 +81,7 @@ struct FrameArgs {
     /// The side of a patch [default: 9; tuned: 6]
     #[arg(long, value_name = "PIXELS")]
     patch_size: Option<usize>,
-    /// Filters for each modality [default: 128]
+    /// Filters for each modality [default: 128; tuned: 256]
     #[arg(long, value_name = "N")]
     filters: Option<usize>,
     /// Encode only the whole image, not the eight bins of the pyramid
@@ -103,7 +103,10 @@ impl TrainingArgs {
             None => self.form.unlearned()?,
         };
         let has_cues = matches!(fixed, Some(Features::Joined(_)));
-        let tuned = self.preset.map_or(has_cues, |preset| preset == Preset::Tuned);
+        let is_tuned = |cfk: &CfkSettings| cfk.blocks || cfk.masked;
+        let looks_tuned =
+            has_cues || matches!(&fixed, Some(Features::Cfk(own)) if is_tuned(&own.settings));
+        let tuned = self.preset.map_or(looks_tuned, |preset| preset == Preset::Tuned);
         forbid("the paper preset", &[("--without", !tuned && !self.without.is_empty())])?;
         let has = |addition| tuned && !self.without.contains(&addition);
         let (cues, copies, weights) =
@@ -121,6 +124,10 @@ impl TrainingArgs {
         cfk.settings.blocks = has(Addition::Blocks);
         let method = self.method(data, fixed, cfk, gaussians)?;
         let Self { em_steps, cost, solver, gamma, .. } = *self;
+        let of_frames =
+            self.without.iter().any(|a| !matches!(a, Addition::Cues | Addition::Weights));
+        let refused = of_frames && method.kind() != Kind::Frames;
+        forbid(method.name(), &[("--without blocks, masks or copies", refused)])?;
         let extras = Extras { cues, copies, weights };
         let training = Training { method, seed: data.seed, em_steps, cost, solver, gamma, extras };
         training.validate()?;

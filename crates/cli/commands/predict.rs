@@ -19,7 +19,7 @@ likeliest labels and its probability follow.
 Examples:
   cfk-gpu predict --model objects.safetensors --color cup.png --depth cup_depth.png
   cfk-gpu predict frames/ --model objects.safetensors --json
-  cfk-gpu predict frames/ --model objects.safetensors --top 3 --unknown
+  cfk-gpu predict frames/ --model objects.safetensors --top 3 --unknown=0.2
   cfk-gpu predict --model objects.safetensors --color desk.png --depth desk_depth.png \\
       --box 212,140,90,110 --box 380,200,70,64")]
 pub struct Predict {
@@ -106,7 +106,8 @@ impl Predict {
         let Candidate { label, score, probability } = candidate(found.top(1)[0]);
         let familiarity = found.familiarity;
         let unknown = self.unknown.zip(familiarity).map(|(most, found)| found <= most);
-        let label = if unknown == Some(true) { "unknown" } else { label };
+        let (label, probability) =
+            if unknown == Some(true) { ("unknown", None) } else { (label, probability) };
         let top = found.top(self.top.map_or(0, usize::from)).into_iter().map(candidate).collect();
         Line { input, label, score, probability, familiarity, unknown, top }
     }

@@ -2,7 +2,7 @@
 
 use half::f16;
 use half::slice::HalfFloatSliceExt;
-use ndarray::{Array1, Array2, ArrayView2, Axis};
+use ndarray::{ArcArray2, Array1, Array2, ArrayView2, Axis};
 
 use crate::{Calibration, Result, ensure};
 
@@ -21,7 +21,7 @@ pub struct Classifier {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Head {
     /// `[classes, part length]`, row-major. Scoring is bound by memory, so they are kept as halves.
-    pub weights: Array2<f16>,
+    pub weights: ArcArray2<f16>,
     /// The factor that lets the weights use the range of a half.
     pub scale: f32,
     /// `[classes]`.
@@ -42,7 +42,7 @@ impl Head {
                 .expect("a new array is row-major")
                 .convert_from_f32_slice(&scaled);
         }
-        Self { weights: packed, scale, bias, share }
+        Self { weights: packed.into(), scale, bias, share }
     }
 }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 use half::f16;
-use ndarray::{Array, ArrayD, Dimension};
+use ndarray::{Array, ArrayD, ArrayRef, Dimension};
 use safetensors::{Dtype, SafeTensors, View};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
@@ -280,7 +280,7 @@ impl Stored<'_> {
             parts.iter().zip(header.scales.into_iter().zip(header.shares))
         {
             let prefix = &format!("classifier.{part}.");
-            let weights = self.array(&format!("{prefix}weights"), Dtype::F16)?;
+            let weights = self.array(&format!("{prefix}weights"), Dtype::F16)?.into();
             heads.push(Head { weights, scale, bias: self.floats(prefix, "bias")?, share });
         }
         let classifier =
@@ -391,7 +391,7 @@ impl<'a> Tensors<'a> {
         prefix: &str,
         name: &str,
         dtype: Dtype,
-        array: &'a Array<T, D>,
+        array: &'a ArrayRef<T, D>,
     ) {
         let bytes = match array.as_slice() {
             Some(values) => Cow::Borrowed(bytemuck::cast_slice(values)),

@@ -9,6 +9,8 @@ use tempfile::NamedTempFile;
 
 use crate::{Error, Result};
 
+const DRAFT: &str = ".cfk-draft-";
+
 /// A file that takes the place of its target only on [`commit`](Self::commit).
 ///
 /// Create it before the work starts, so that an unwritable target is found early.
@@ -38,10 +40,14 @@ impl AtomicFile {
         if previous.as_ref().is_some_and(|previous| !previous.is_file()) {
             return Err(Error::file(path, "cannot be written: it is not a regular file"));
         }
+        let folder = &Path::new(".").join(target.parent().unwrap_or(&target));
+        remove_abandoned_drafts(folder);
         let draft = tempfile::Builder::new()
-            .prefix(".cfk-draft-")
-            .make_in(target.parent().unwrap_or(&target), |draft| File::create_new(draft))
+            .prefix(DRAFT)
+            .make_in(folder, |draft| File::create_new(draft))
             .map_err(unwritable)?;
+        // Where locks do not work, nobody can take the draft for abandoned either.
+        let _ = draft.as_file().try_lock();
         if let Some(previous) = previous {
             draft.as_file().set_permissions(previous.permissions()).map_err(unwritable)?;
         }
@@ -69,5 +75,16 @@ impl AtomicFile {
         self.file().sync_all().map_err(|cause| Error::file(&self.target, cause))?;
         self.draft.persist(&self.target).map_err(|cause| Error::file(&self.target, cause.error))?;
         Ok(())
+    }
+}
+
+/// Frees the disk of what killed processes left. A living one locks its draft before it writes.
+fn remove_abandoned_drafts(folder: &Path) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let is_draft = entry.file_name().as_encoded_bytes().starts_with(DRAFT.as_bytes())
+            && entry.metadata().is_ok_and(|found| found.is_file() && found.len() > 0);
+        if is_draft && File::open(entry.path()).is_ok_and(|draft| draft.try_lock().is_ok()) {
+            let _ = fs::remove_file(entry.path());
+        }
     }
 }

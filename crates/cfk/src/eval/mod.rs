@@ -69,6 +69,15 @@ impl Engine {
             protocol.name()
         );
         let (selected, trials) = (selected.len(), trials.as_slice());
+        for trial in
+            trials.iter().filter(|_| session.survey.modalities.iter().any(|m| m.is_shape()))
+        {
+            let range = session.survey.depth_range(&trial.train, None);
+            let check = |&row: &usize| {
+                session.survey.check_depth_unit(row, range).map_err(|error| rows[row].blame(error))
+            };
+            trial.test.iter().try_for_each(check)?;
+        }
         let repeated = |trial: &Trial| {
             let trained = HashSet::<u64>::from_iter(session.survey.digests(&trial.train));
             session

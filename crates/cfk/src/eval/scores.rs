@@ -88,12 +88,8 @@ impl TrialScores {
 
 impl PartScores {
     fn run(trainer: &Trainer, test: &[usize]) -> Result<Self> {
-        let (mut model, validation) = trainer.model(trainer.training.extras.weights)?;
+        let (model, validation) = trainer.model(trainer.training.extras.weights)?;
         let (session, held_out, mut scores) = (trainer.session, validation.held_out, Vec::new());
-        // Test rows have the training rows' unit, however much nearer or farther they lie.
-        if let Features::Cfk(cfk) = &mut model.features {
-            cfk.depth_range = None;
-        }
         trainer.stage("testing", |job| {
             let pass = session.pass(test, "testing", job);
             session.engine.encoder(&model)?.stream(pass, Output::Scores, |_, row| {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::clouds::Conditioning;
 use super::copies::{Change, Copies};
 use super::fusion::HeldOut;
-use super::{Classes, Trainer, folds};
+use super::{Classes, Trainer};
 use crate::encoder::Output;
 use crate::job::Pass;
 use crate::store::FeatureStore;
@@ -51,7 +51,7 @@ impl<'a> Vectors<'a> {
             for (index, source) in sources.into_iter().enumerate() {
                 let done = (store.filled() - index * rows.len()).min(rows.len());
                 let stage = if index == 0 { "encoding" } else { "encoding copies" };
-                let pass = Pass { source, rows: &rows[done..], stage, job };
+                let pass = Pass { source, ..session.pass(&rows[done..], stage, job) };
                 encoder.stream(pass, Output::Vector, |_, row| match &conditioning {
                     Some(conditioning) => store.append(&conditioning.apply(row)),
                     None => store.append(row),
@@ -65,9 +65,7 @@ impl<'a> Vectors<'a> {
 
     /// Scores held-out rows and, if the training asks for it, finds the C that does so best.
     pub fn validate(&self) -> Result<Validation> {
-        let Trainer { session, training, rows, .. } = self.trainer;
-        let rows = rows.iter().map(|&row| &session.source.rows()[row]);
-        let folds = folds::held_out(rows, self.classes);
+        let (training, folds) = (self.trainer.training, self.trainer.folds());
         let searches = training.extras.weights && training.cost.is_none() && !folds.is_empty();
         let mut tried = Vec::new();
         for factor in if searches { &COST_FACTORS[..] } else { &[1.0] } {

@@ -10,7 +10,8 @@ use rand_pcg::Pcg64;
 
 use super::Trainer;
 use crate::{
-    Cue, DescriptorSet, Features, FisherModel, FisherSettings, Images, Kind, Method, Model, Result,
+    Cue, DescriptorSet, Features, FisherModel, FisherSettings, Gmm, Images, Kind, Method, Model,
+    Result,
 };
 
 const DESCRIPTORS_PER_GAUSSIAN: usize = 1000;
@@ -27,6 +28,12 @@ pub fn sample_memory(cue: Cue) -> u64 {
     (2 * gaussians(cue) * DESCRIPTORS_PER_GAUSSIAN * cue.dimensions() * size_of::<f32>()) as u64
 }
 
+/// The factor on the variances that EM found. A Gaussian that fits only a few rows fits them so well
+/// that their gradients cancel, and a wider one still tells which rows lie in it.
+fn widening(cue: Cue, gaussians: usize, rows: usize) -> f32 {
+    if cue.kind() == Kind::Frames { 9.0 } else { 1.0 + (gaussians as f32 / rows as f32).min(1.0) }
+}
+
 impl Trainer<'_> {
     pub(super) fn learn_cue(&self, cue: Cue) -> Result<Model> {
         let has_depth = self.session.survey.modalities.iter().any(|modality| modality.is_shape());
@@ -39,6 +46,8 @@ impl Trainer<'_> {
         let sample = DescriptorSet::new(self.sample_cue(&settings)?)?;
         let gaussians = (sample.count() / LEAST_PER_GAUSSIAN).clamp(1, gaussians(cue));
         let (gmm, training) = self.fit_mixture(&sample, gaussians)?;
+        let variances = gmm.variances() * widening(cue, gaussians, self.rows.len());
+        let gmm = Gmm::new(gmm.weights().clone(), gmm.means().clone(), variances)?;
         let fisher = FisherModel { settings: FisherSettings::default(), pca: None, gmm };
         Ok(Model { training, ..Features::Cue(Box::new(CueModel { settings, fisher })).into() })
     }

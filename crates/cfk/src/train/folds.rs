@@ -34,8 +34,8 @@ pub fn groups<'a>(rows: impl Iterator<Item = &'a Row>) -> Vec<Vec<usize>> {
 ///
 /// A class's groups go to the folds in runs, in the order of their names. Neighbouring frames thus
 /// stay together, and a fold has the same video of every object.
-pub fn held_out<'a>(rows: impl Iterator<Item = &'a Row>, classes: &Classes) -> Vec<Vec<usize>> {
-    let (groups, class_of) = (groups(rows), &classes.of_rows);
+pub fn held_out(rows: &[&Row], classes: &Classes) -> Vec<Vec<usize>> {
+    let (groups, class_of) = (groups(rows.iter().copied()), &classes.of_rows);
     let mut groups_with = vec![Vec::new(); classes.labels.len()];
     for (index, group) in groups.iter().enumerate() {
         group.iter().for_each(|&row| groups_with[class_of[row]].push(index));
@@ -45,10 +45,15 @@ pub fn held_out<'a>(rows: impl Iterator<Item = &'a Row>, classes: &Classes) -> V
     let mixed = classes.labels.len();
     let mut units = vec![Vec::new(); mixed + 1];
     for group in groups {
-        // A class that lies in one group can be validated only on other rows of that group.
-        let (alone, together): (Vec<_>, Vec<_>) =
+        // A class that lies in one group can be validated only on its other videos or rows.
+        let (mut alone, together): (Vec<_>, Vec<_>) =
             group.into_iter().partition(|&row| groups_with[class_of[row]].len() == 1);
-        alone.into_iter().for_each(|row| units[class_of[row]].push(vec![row]));
+        alone.sort_by_key(|&row| (class_of[row], rows[row].video, rows[row].frame));
+        for of_class in alone.chunk_by(|&a, &b| class_of[a] == class_of[b]) {
+            let has_videos = of_class.iter().any(|&row| rows[row].video != rows[of_class[0]].video);
+            let runs = of_class.chunk_by(|&a, &b| has_videos && rows[a].video == rows[b].video);
+            units[class_of[of_class[0]]].extend(runs.map(<[_]>::to_vec));
+        }
         if let Some(&first) = together.first() {
             let is_mixed = together.iter().any(|&row| class_of[row] != class_of[first]);
             units[if is_mixed { mixed } else { class_of[first] }].push(together);
@@ -86,13 +91,20 @@ mod tests {
         let group = |name: &&str| (!name.is_empty()).then(|| name.to_string());
         let rows: Vec<_> =
             groups.iter().map(|g| Row { group: group(g), ..Row::default() }).collect();
-        held_out(rows.iter(), &Classes::new(&labels))
+        held_out(&Vec::from_iter(&rows), &Classes::new(&labels))
     }
 
     #[test]
     fn a_group_is_held_out_whole_even_if_it_has_several_classes() {
         assert_eq!(folds("a1 a2 a1 b4 b3 b4"), [vec![0, 2, 4], vec![1, 3, 5]]);
         assert_eq!(folds("a1 b1 b2 a2"), [[0, 1], [2, 3]]);
+    }
+
+    #[test]
+    fn a_class_of_one_instance_is_held_out_video_by_video() {
+        let row = |video| Row { instance: Some("a".into()), video: Some(video), ..Row::default() };
+        let rows = [1, 4, 4, 4, 1].map(row);
+        assert_eq!(held_out(&rows.each_ref(), &Classes::new(&["a"; 5])), [&[0, 4][..], &[1, 2, 3]]);
     }
 
     #[test]

@@ -22,6 +22,7 @@ impl Part {
             (Method::Fixed(kept @ Features::Joined(_)), _) => kept.cue(cue).is_some(),
             _ if !training.extras.cues => false,
             (_, Cue::Tint | Cue::Size) => has(cue == Cue::Size),
+            (Method::Fixed(kept), Cue::Axes | Cue::Rings) => kept.kind() == Kind::Clouds,
             (_, Cue::Axes | Cue::Rings) => kind == Kind::Clouds,
         };
         parts.extend(Cue::ALL.into_iter().filter(wanted).map(Self::Cue));

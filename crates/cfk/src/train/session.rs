@@ -29,7 +29,10 @@ impl<'a> Session<'a> {
     ) -> Result<Self> {
         training.validate()?;
         let start = Instant::now();
-        let survey = Survey::take(Pass { source, rows, stage: "reading", job }, &training.method)?;
+        let survey = Survey::take(
+            Pass { source, rows, stage: "reading", job, peak: None },
+            &training.method,
+        )?;
         let seconds = RefCell::new(vec![("reading".to_owned(), start.elapsed().as_secs_f64())]);
         let key = work::key((recipe(engine, training), survey.digests(&survey.rows())));
         let work = Work::open(job.scratch, key)?;
@@ -38,7 +41,7 @@ impl<'a> Session<'a> {
     }
 
     pub fn pass<'p>(&'p self, rows: &'p [usize], stage: &'p str, job: Job<'p>) -> Pass<'p> {
-        Pass { source: self.source, rows, stage, job }
+        Pass { source: self.source, rows, stage, job, peak: Some(self.survey.peak) }
     }
 
     /// Runs `stage`, adds its time to the total of that `name`, and puts `title` before its steps.

@@ -164,12 +164,13 @@ impl Default for CfkTraining {
 }
 
 impl CfkTraining {
-    /// The `tuned` preset's: smaller images and patches, blocks, and depth without its background.
+    /// The `tuned` preset's: smaller images and patches, more filters, blocks, and depth without its background.
     pub fn tuned() -> Self {
         let settings = CfkSettings {
             image_size: 72,
             patch_size: 6,
-            dimensions: 64,
+            filters: 256,
+            dimensions: 96,
             gaussians: 64,
             masked: true,
             blocks: true,

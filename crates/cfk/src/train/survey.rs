@@ -8,7 +8,7 @@ use cfk_core::ensure;
 use ndarray::{ArrayRef, Dimension};
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::input::{Batch, Demands, expect_kind, load_descriptors, median_depth};
+use crate::input::{Batch, Demands, check_depth_unit, expect_kind, load_descriptors, median_depth};
 use crate::job::{Footprint, Pass};
 use crate::{DescriptorSet, Error, Frame, Images, Kind, Method, Modality, Result};
 
@@ -19,6 +19,8 @@ pub struct Survey {
     pub modalities: Vec<Modality>,
     /// Values in a descriptor; 0 for frames.
     pub dimensions: usize,
+    /// The greatest [`Footprint::peak`] among the rows.
+    pub peak: usize,
 }
 
 #[derive(Default)]
@@ -29,11 +31,16 @@ struct Note {
     depth_unit_assumed: bool,
     modalities: Vec<Modality>,
     dimensions: usize,
+    peak: usize,
 }
 
 impl Footprint for Note {
     fn bytes(&self) -> usize {
         size_of::<Self>()
+    }
+
+    fn peak(&self) -> usize {
+        self.peak
     }
 }
 
@@ -94,7 +101,8 @@ impl Survey {
             pass.reject(row, Error::Input(cause))?;
         }
         ensure!(!notes.is_empty(), Input, "there is no usable input");
-        Ok(Self { notes, modalities, dimensions })
+        let peak = notes.values().map(|note| note.peak).max().unwrap_or(0);
+        Ok(Self { notes, modalities, dimensions, peak })
     }
 
     /// The usable rows, in order.
@@ -105,6 +113,12 @@ impl Survey {
     /// The digest of each of `rows`.
     pub fn digests(&self, rows: &[usize]) -> Vec<u64> {
         rows.iter().map(|row| self.notes[row].digest).collect()
+    }
+
+    /// Checks the depth unit of `row` as a model with this `range` would.
+    pub fn check_depth_unit(&self, row: usize, range: Option<[f32; 2]>) -> Result<()> {
+        let note = &self.notes[&row];
+        check_depth_unit(note.median_depth.filter(|_| note.depth_unit_assumed), range)
     }
 
     /// The least and greatest of `known` and the median depths of `rows`.
@@ -170,6 +184,7 @@ impl Note {
             depth_unit_assumed: frame.depth_unit_assumed,
             modalities,
             dimensions: 0,
+            peak: frame.peak(),
         })
     }
 

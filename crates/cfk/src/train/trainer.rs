@@ -12,7 +12,7 @@ use rand_pcg::Pcg64;
 use super::classifier::{Validation, Vectors};
 use super::copies::Change;
 use super::session::{Session, recipe};
-use super::{MixtureFit, Part, cues, frames, record, work};
+use super::{MixtureFit, Part, cues, folds, frames, record, work};
 use crate::input::load_descriptors;
 use crate::store::FeatureStore;
 use crate::{
@@ -78,7 +78,13 @@ impl<'a> Trainer<'a> {
     pub fn key(&self) -> u64 {
         let Session { engine, survey, .. } = self.session;
         let inputs = survey.digests(self.rows);
-        work::key((recipe(engine, self.training), inputs, self.classes, self.part))
+        work::key((recipe(engine, self.training), inputs, self.classes, self.folds(), self.part))
+    }
+
+    /// The positions among the rows that each fold of cross-validation holds out.
+    pub(super) fn folds(&self) -> Vec<Vec<usize>> {
+        let rows = Vec::from_iter(self.rows.iter().map(|&row| &self.session.source.rows()[row]));
+        self.classes.map(|classes| folds::held_out(&rows, classes)).unwrap_or_default()
     }
 
     /// A model of this part alone. Rows are held out only if `validate` is set.
@@ -197,7 +203,8 @@ impl<'a> Trainer<'a> {
             FeatureStore::check_space(self.session.work.folder(), rows, len)?;
         }
         // The rest is for batches in flight, the encoder's buffers and the program itself.
-        let (needed, allowed) = (needed + needed / 4 + (64 << 20), self.session.job.memory);
+        let (needed, allowed) =
+            (needed + needed / 4 + survey.peak as u64 + (64 << 20), self.session.job.memory);
         ensure!(
             needed <= allowed,
             Setting,

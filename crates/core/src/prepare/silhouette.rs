@@ -12,6 +12,8 @@ const LEAD: f64 = 0.012;
 const BORDER: usize = 8;
 /// Anything under this part of the image is noise on a surface that fills it.
 const LEAST_SHARE: usize = 50;
+/// Pixels that are listed at a time.
+const MOST_PIXELS: usize = 1 << 16;
 /// Depths that a median or a percentile is taken from.
 const SAMPLES: usize = 4096;
 
@@ -25,7 +27,7 @@ pub struct Silhouette<'a> {
 
 impl<'a> Silhouette<'a> {
     /// The frame's mask. Without one, or if it is empty, the largest thing in front of the plane at
-    /// the image's border; failing that, the whole image. `None` if the frame has no depth.
+    /// the image's border, or among holes; failing that, the whole image. `None` if the frame has no depth.
     pub fn of(frame: &'a Frame) -> Option<Self> {
         let depth = frame.depth.as_ref()?.view();
         let given = frame.mask.as_ref().map(|mask| rescale(mask.view(), depth.dim()));
@@ -102,10 +104,18 @@ fn derive(depth: ArrayView2<f32>) -> Option<Array2<bool>> {
     let inner = |side: usize| side.div_ceil(BORDER)..side - side.div_ceil(BORDER);
     let (rows, columns) = (inner(height), inner(width));
     let is_inner = |(row, column)| rows.contains(&row) && columns.contains(&column);
-    let plane = Plane::fit(&pixels(depth, |place| !is_inner(place)))?;
-    let mut in_front = Zip::indexed(&fill_holes(depth)).map_collect(|(row, column), &depth| {
-        plane.lead(&[column as f64, row as f64, depth.into()]) > LEAD
-    });
+    let sides = (0..height).flat_map(|row| [(row, 0), (row, width - 1)]);
+    let edge = sides.chain((0..width).flat_map(|column| [(0, column), (height - 1, column)]));
+    let holes = edge.clone().filter(|&place| !Frame::is_distance(depth[place])).count();
+    // A background that was removed, or is out of range, leaves an edge that is mostly holes.
+    let mut in_front = if holes > height + width {
+        depth.mapv(Frame::is_distance)
+    } else {
+        let plane = Plane::fit(&pixels(depth, |place| !is_inner(place)))?;
+        Zip::indexed(&fill_holes(depth)).map_collect(|(row, column), &depth| {
+            plane.lead(&[column as f64, row as f64, depth.into()]) > LEAD
+        })
+    };
     let things = ndarray::indices(depth.dim()).into_iter().map(|seed| take(&mut in_front, seed));
     let object = things.max_by_key(|thing| thing.iter().filter(|&&at| is_inner(at)).count())?;
     if object.len() * LEAST_SHARE < depth.len() {
@@ -115,9 +125,7 @@ fn derive(depth: ArrayView2<f32>) -> Option<Array2<bool>> {
     // bottom of a bowl.
     let mut unreached = Array2::from_elem(depth.dim(), true);
     object.iter().for_each(|&place| unreached[place] = false);
-    let sides = (0..height).flat_map(|row| [(row, 0), (row, width - 1)]);
-    let ends = (0..width).flat_map(|column| [(0, column), (height - 1, column)]);
-    sides.chain(ends).for_each(|seed| drop(take(&mut unreached, seed)));
+    edge.for_each(|seed| drop(take(&mut unreached, seed)));
     object.iter().for_each(|&place| unreached[place] = true);
     Some(unreached)
 }
@@ -135,13 +143,12 @@ fn take(mask: &mut Array2<bool>, seed: (usize, usize)) -> Vec<(usize, usize)> {
     taken
 }
 
-/// The wanted pixels that are not holes; of a large image, those on a coarser grid.
+/// The wanted pixels that are not holes; of many, an even share.
 fn pixels(depth: ArrayView2<f32>, wanted: impl Fn((usize, usize)) -> bool) -> Vec<Pixel> {
-    let step = (depth.len() >> 18).isqrt() + 1;
-    let columns = move |row| (0..depth.ncols()).step_by(step).map(move |column| (row, column));
-    let places = (0..depth.nrows()).step_by(step).flat_map(columns);
-    let places = places.filter(|&place| wanted(place) && Frame::is_distance(depth[place]));
-    places.map(|place| [place.1 as f64, place.0 as f64, depth[place].into()]).collect()
+    let found = || depth.indexed_iter().filter(|&(at, &z)| wanted(at) && Frame::is_distance(z));
+    let pixel = |((row, column), &z): ((usize, usize), &f32)| [column as f64, row as f64, z.into()];
+    let step = if depth.len() <= MOST_PIXELS { 1 } else { found().count() / MOST_PIXELS + 1 };
+    found().step_by(step).map(pixel).collect()
 }
 
 fn quantile(pixels: &[Pixel], part: f64, value: impl Fn(&Pixel) -> f64) -> Option<f64> {
@@ -181,6 +188,21 @@ mod tests {
         for mask in [None, Some(doubled), Some(Array2::default((70, 90)))] {
             assert_eq!(Silhouette::of(&Frame { mask, ..scene() }).unwrap().mask, expected);
         }
+    }
+
+    #[test]
+    fn an_object_whose_background_was_removed_is_all_that_is_left() {
+        let (mut frame, expected) = (scene(), Array2::from_shape_fn((70, 90), is_lid));
+        let depth = frame.depth.as_mut().unwrap();
+        depth.zip_mut_with(&expected, |depth, &on| *depth *= f32::from(on));
+        assert_eq!(Silhouette::of(&frame).unwrap().mask, expected);
+    }
+
+    #[test]
+    fn a_large_image_with_one_distance_keeps_it() {
+        let depth = Array2::from_shape_fn((480, 640), |at| 700.0 * f32::from(at == (201, 333)));
+        let frame = Frame { depth: Some(depth), ..Frame::default() };
+        assert_eq!(Silhouette::of(&frame).unwrap().before_wall(&CAMERA)[[201, 333]], 700.0);
     }
 
     #[test]

@@ -14,6 +14,7 @@ use cfk_core::{Frame, Intrinsics, Result, ensure, limits, prepare};
 
 pub use geometry::Geometry;
 pub use table::looks_like_points;
+pub use table::named_axes;
 
 use crate::content::{extension, parse_file, text};
 

@@ -212,7 +212,7 @@ fn lone_count(cells: &[&str]) -> Option<usize> {
 }
 
 /// The columns that are named for the axes, with or without a unit: `X`, `x (m)`, `x_m`.
-fn named_axes(cells: &[&str]) -> Option<[usize; 3]> {
+pub fn named_axes(cells: &[&str]) -> Option<[usize; 3]> {
     let [x, y, z] = AXIS_NAMES.map(|aliases| {
         aliases.iter().find_map(|alias| {
             let starts_with = |name: &&str| {

@@ -5,7 +5,7 @@ use std::path::Path;
 use cfk_core::{Result, ensure};
 
 use super::folder::name_of;
-use super::pairing::Role;
+use super::pairing::{self, Role};
 use crate::Row;
 use crate::content::{lines, parse_file, quote, text};
 
@@ -58,7 +58,7 @@ pub fn split_role(stem: &str) -> Option<(Role, String)> {
 /// Adds what a benchmark's names say of a frame. `stem` is the name of its `file`, less the role.
 pub fn recognise(row: Row, file: &Path, stem: &str) -> Row {
     let folder = |level| file.ancestors().nth(level).map(name_of).filter(|name| !name.is_empty());
-    if let Some(view) = stem.strip_prefix("sharedImage_").and_then(|view| view.parse().ok()) {
+    if let Some(view) = view_of(stem) {
         return Row { label: folder(2), instance: folder(1), view: Some(view), ..row };
     }
     let (stem, is_crop) = stem.strip_suffix("_crop").map_or((stem, false), |stem| (stem, true));
@@ -84,6 +84,19 @@ pub fn recognise(row: Row, file: &Path, stem: &str) -> Row {
         corner: (!is_crop).then_some([0.0; 2]),
         ..row
     }
+}
+
+/// Adds the video and frame, or the view, that the name of a manifest row's image gives.
+pub fn number(row: Row) -> Row {
+    let stem = row.color.iter().chain(&row.depth).find_map(|file| file.file_stem());
+    let (_, stem) = pairing::split_role(&stem.unwrap_or_default().to_string_lossy());
+    let named = washington_name(stem.strip_suffix("_crop").unwrap_or(&stem));
+    let (video, frame) = named.map(|(_, _, video, frame)| (video, frame)).unzip();
+    Row { video, frame, view: view_of(&stem), ..row }
+}
+
+fn view_of(stem: &str) -> Option<u32> {
+    stem.strip_prefix("sharedImage_")?.parse().ok()
 }
 
 /// `<category>_<i>_<video>_<frame>`, where `<category>_<i>` is the instance.

@@ -1,6 +1,7 @@
 //! The files in a folder, and what the folders between say of each.
 
 use std::borrow::Cow;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use cfk_core::{Error, Result};
@@ -9,6 +10,9 @@ use walkdir::{DirEntry, WalkDir};
 use super::pairing::{Role, is_of_benchmark};
 use super::{canonical, notice};
 use crate::{Row, Split};
+
+/// Ends the name of a folder that is a label, though it is spelt like a split or a role.
+const LABEL_MARK: char = '/';
 
 /// A file that may be an input.
 pub struct Entry {
@@ -34,7 +38,8 @@ impl Entry {
         let split = self.folders.iter().find_map(|name| Split::named(name));
         let mut names =
             self.folders.iter().filter(|name| self.is_in_folder && Split::named(name).is_none());
-        let mut next_name = || names.next().map(|name| canonical(name));
+        let mut next_name =
+            || names.next().map(|name| canonical(name.trim_end_matches(LABEL_MARK)));
         Row { label: next_name(), instance: next_name(), split, ..Row::default() }
     }
 }
@@ -65,7 +70,39 @@ pub fn walk(root: &Path, is_one_of_several: bool) -> Result<Vec<Entry>> {
         }
         entries.push(Entry { path, folders, is_in_folder: true });
     }
+    mark_labels(&mut entries, usize::from(names_a_part));
     Ok(entries)
+}
+
+/// Finds the labels among the folders from `first_level` down: `train` beside `car` and not beside
+/// `test`, and `mask` beside no `rgb` or `depth`.
+fn mark_labels(entries: &mut [Entry], first_level: usize) {
+    // By parent: each folder, with how deep its files lie.
+    let mut siblings = HashMap::<_, BTreeSet<_>>::new();
+    for Entry { folders, .. } in &*entries {
+        for (level, name) in folders.iter().enumerate().skip(first_level) {
+            siblings.entry(&folders[..level]).or_default().insert((name, folders.len()));
+        }
+    }
+    let is_split = |name: &str| Split::named(name).is_some() || is_validation(name);
+    let is_label = |folders: &[String], level: usize| {
+        let name = &folders[level];
+        let others = || siblings[&folders[..level]].iter().filter(|(other, _)| *other != name);
+        let has_role = |other| Role::of_folder(other).is_some();
+        let beside_labels =
+            || others().any(|&(other, depth)| depth == folders.len() && !is_part(other));
+        is_split(name) && !others().any(|(other, _)| is_split(other)) && beside_labels()
+            || Role::of_folder(name) == Some(Role::Mask)
+                && !others().any(|(other, _)| has_role(other))
+                && beside_labels()
+    };
+    let levels = |Entry { folders, .. }: &Entry| {
+        Vec::from_iter((first_level..folders.len()).filter(|&level| is_label(folders, level)))
+    };
+    let marked = Vec::from_iter(entries.iter().map(levels));
+    for (entry, levels) in entries.iter_mut().zip(marked) {
+        levels.into_iter().for_each(|level| entry.folders[level].push(LABEL_MARK));
+    }
 }
 
 /// Beside other folders, `root` also labels the files in its splits and in its `rgb` and `depth`.

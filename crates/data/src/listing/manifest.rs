@@ -7,8 +7,9 @@ use std::path::Path;
 use cfk_core::{Result, ensure};
 use csv::{ReaderBuilder, StringRecord, StringRecordsIntoIter};
 
-use super::canonical;
 use super::pairing::Role;
+use super::{benchmarks, canonical};
+use crate::cloud::named_axes;
 use crate::content::{extension, invalid, on_line, parse_file, quote, text};
 use crate::{Kind, Row, Split};
 
@@ -17,6 +18,7 @@ const OTHER_COLUMNS: [&str; 7] = ["mask", "x0", "y0", "label", "instance", "spli
 /// Names that stand for a column only where the header lacks that column.
 const STAND_INS: [(&str, &str); 3] =
     [("image", "color"), ("class", "label"), ("category", "label")];
+const SEPARATORS: [u8; 4] = *b",;\t|";
 /// Rows in which to look for the header.
 const PREAMBLE: usize = 30;
 
@@ -36,9 +38,10 @@ pub fn read(path: &Path, kind: Kind, notices: &mut Vec<String>) -> Result<Vec<Ro
             let record = record.map_err(invalid)?;
             let locate = |error| on_line(line_of(&record, &text))(error);
             check_quotes(&record, header.separator).map_err(locate)?;
-            let is_comment = record.get(0).is_some_and(|cell| cell.starts_with("# "));
-            let is_empty = record.iter().all(|cell| clean(cell).is_empty());
-            if index > header.record && !is_comment && !is_empty {
+            // Beside other cells, or as the name of a file, `# 2` is no comment.
+            let is_comment = |cell: &str| cell.starts_with("# ") && !names_a_file(cell);
+            let is_blank = |(at, cell)| clean(cell).is_empty() || at == 0 && is_comment(cell);
+            if index > header.record && !record.iter().enumerate().all(is_blank) {
                 rows.push(header.row(&record, folder, kind).map_err(locate)?);
             }
         }
@@ -55,7 +58,12 @@ pub fn read(path: &Path, kind: Kind, notices: &mut Vec<String>) -> Result<Vec<Ro
 
 pub fn has_header(text: &str) -> bool {
     // A table of points may have a column named color too.
-    Header::find(text).is_some_and(|header| header.has("path") || !header.has("x"))
+    let has_axes = |separator| {
+        let mut first = records(text, separator).take(PREAMBLE).map_while(Result::ok);
+        first.any(|cells| named_axes(&Vec::from_iter(cells.iter().map(clean))).is_some())
+    };
+    Header::find(text)
+        .is_some_and(|header| header.has("path") || !SEPARATORS.into_iter().any(has_axes))
 }
 
 struct Header {
@@ -69,7 +77,7 @@ impl Header {
     /// Of the first rows under each separator, the one that names the most known columns.
     fn find(text: &str) -> Option<Self> {
         let candidates =
-            b",;\t|".iter().flat_map(|&separator| {
+            SEPARATORS.into_iter().flat_map(|separator| {
                 records(text, separator).take(PREAMBLE).map_while(Result::ok).enumerate().map(
                     move |(record, cells)| Self { separator, record, names: column_names(&cells) },
                 )
@@ -135,7 +143,7 @@ impl Header {
             Input,
             "it names no input file"
         );
-        Ok(row.named_after_first_file())
+        Ok(benchmarks::number(row).named_after_first_file())
     }
 
     /// A cell too many or too few would shift values into the wrong columns.
@@ -166,10 +174,6 @@ impl Header {
 
 /// A quote that is left open, in any column, takes the rows after it into its cell.
 fn check_quotes(record: &StringRecord, separator: u8) -> Result<()> {
-    let names_a_file = |piece: &str| {
-        let extension = extension(Path::new(piece.trim_matches([' ', '"'])));
-        extension.starts_with(char::is_alphabetic) && extension.chars().all(char::is_alphanumeric)
-    };
     let holds_rows = |cell: &&str| {
         cell.contains(['\r', '\n']) && cell.split([separator.into(), '\r', '\n']).any(names_a_file)
     };
@@ -179,6 +183,11 @@ fn check_quotes(record: &StringRecord, separator: u8) -> Result<()> {
         }
         None => Ok(()),
     }
+}
+
+fn names_a_file(text: &str) -> bool {
+    let extension = extension(Path::new(text.trim_matches([' ', '"'])));
+    extension.starts_with(char::is_alphabetic) && extension.chars().all(char::is_alphanumeric)
 }
 
 /// The line where a record starts. Its own position lies before any line ends that precede it.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use cfk_core::{Error, Result};
 
 use super::folder::{Entry, name_of};
-use super::{benchmarks, notice};
+use super::{benchmarks, canonical, notice};
 use crate::Row;
 use crate::arrays::is_array_file;
 use crate::content::extension;
@@ -138,7 +138,8 @@ fn group(entries: &[Entry], images_are_color: bool) -> (Vec<Files>, Option<Error
         let is_plain = |name: &&OsStr| role_of_folder(&name.to_string_lossy()).is_none();
         let folder: PathBuf = entry.path.parent().into_iter().flatten().filter(is_plain).collect();
 
-        let place = places.entry((folder, without_nouns(&stem))).or_insert(frames.len());
+        let place =
+            places.entry((folder, canonical(&without_nouns(&stem)))).or_insert(frames.len());
         // Such as a.png and a.jpg, which are two frames unless there is something to pair with.
         if let Some(rival) = frames.get(*place).and_then(|files| files[role as usize].as_ref()) {
             if clash.is_none() && rival.path != entry.path {
@@ -160,7 +161,7 @@ fn group(entries: &[Entry], images_are_color: bool) -> (Vec<Files>, Option<Error
 
 /// The role that a file's name gives it, and the name without that word. The last word counts
 /// first, then the first: `depth_camera_1_color` is colour.
-fn split_role(stem: &str) -> (Option<Role>, String) {
+pub fn split_role(stem: &str) -> (Option<Role>, String) {
     if let Some((role, rest)) = benchmarks::split_role(stem) {
         return (Some(role), rest);
     }
@@ -191,8 +192,21 @@ fn without_nouns(stem: &str) -> String {
     kept.collect::<String>().trim_end_matches(JOINERS).into()
 }
 
-/// Each word of a name, alone and with the character that ends it.
-fn runs(stem: &str) -> impl Iterator<Item = (&str, &str)> {
+/// Each word of a name, alone and with any character that ends it. A word also ends where a capital
+/// follows a small letter, and where a script without letter case begins or ends.
+fn runs(mut rest: &str) -> impl Iterator<Item = (&str, &str)> {
     let ends_word = |letter: char| !letter.is_alphabetic();
-    stem.split_inclusive(ends_word).map(move |run| (run.trim_end_matches(ends_word), run))
+    let is_cased = |letter: char| letter.is_lowercase() || letter.is_uppercase();
+    let is_cut = move |before: char, after: char| {
+        ends_word(before)
+            || before.is_lowercase() && after.is_uppercase()
+            || after.is_alphabetic() && is_cased(before) != is_cased(after)
+    };
+    std::iter::from_fn(move || {
+        let mut pairs = rest.chars().zip(rest.char_indices().skip(1));
+        let cut = pairs.find(|&(before, (_, after))| is_cut(before, after));
+        let (run, after) = rest.split_at(cut.map_or(rest.len(), |(_, (at, _))| at));
+        rest = after;
+        (!run.is_empty()).then(|| (run.trim_end_matches(ends_word), run))
+    })
 }

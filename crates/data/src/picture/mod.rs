@@ -22,7 +22,7 @@ pub const IMAGE_EXTENSIONS: &[&str] =
 pub fn read_frame(row: &Row, images: Images, options: &ReadOptions) -> Result<Frame> {
     let wanted_color = || {
         let path = row.color.as_deref().filter(|_| images != Images::Depth);
-        path.map(read_color).transpose()
+        path.map(|path| read_color(path, row.depth.is_some())).transpose()
     };
     let read_depth = || row.depth.as_deref().map(|path| depth::read(path, options)).transpose();
     let (color, depth) = match images {
@@ -55,11 +55,11 @@ pub fn read_frame(row: &Row, images: Images, options: &ReadOptions) -> Result<Fr
 }
 
 /// Refuses a depth image whose name did not pair, which would otherwise pass for grey colour.
-fn read_color(path: &Path) -> Result<(DynamicImage, Orientation)> {
+fn read_color(path: &Path, is_paired: bool) -> Result<(DynamicImage, Orientation)> {
     let (image, orientation) = parse_file(path, raster::decode)?;
     // The file, its instance, its label and the folder above them.
     let mut names = path.iter().rev().take(4).map(|name| name.to_string_lossy().to_lowercase());
-    if image.as_luma16().is_some() && names.any(|name| name.contains("depth")) {
+    if !is_paired && image.as_luma16().is_some() && names.any(|name| name.contains("depth")) {
         let cause = "it is 16-bit grey and named for depth, but would be read as colour; \
                      name it like x_depth.png or depth/x.png, or list it as depth in a manifest";
         return Err(Error::file(path, cause));

@@ -168,3 +168,15 @@ fn mixtures_are_read_under_other_tools_names() {
     assert_refused(read(vlfeat, "3, 2", npy("|u1", "3, 2", &[1; 6])), &["gmm.npz", "3×2", "2×3"]);
     assert_refused(read(sklearn, "2, 3", npy("|u1", "2, 3, 3", &[1; 18])), &["diagonal"]);
 }
+
+#[cfg(unix)]
+#[test]
+fn the_last_of_more_than_four_billion_values_is_read() {
+    use std::os::unix::fs::FileExt;
+    let (folder, header) = (Folder::new(), npy("|u1", "4097, 1024, 1024", &[]));
+    // The file is sparse, and takes no room.
+    let file = std::fs::File::options().write(true).open(folder.write("a.npy", &header)).unwrap();
+    file.write_all_at(&[7], header.len() as u64 + (4097 << 20) - 1).unwrap();
+    let data = folder.open("a.npy", Kind::Sets).unwrap();
+    assert_eq!(data.set(&data.rows[4096]).unwrap().values().last(), Some(&7.0));
+}

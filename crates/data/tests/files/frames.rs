@@ -216,3 +216,11 @@ fn ros_and_open3d_cameras_agree() {
     let uncalibrated = folder.write("camera", "K: [0, 0, 0, 0, 0, 0, 0, 0, 0]");
     assert_refused(read_intrinsics(&uncalibrated), &["camera", "pinhole"]);
 }
+
+#[test]
+fn an_xyz_image_gives_its_z_in_metres() {
+    let header = [1, 2, 3].map(i32::to_le_bytes).concat();
+    let bytes = [header, floats(&[0.1, 0.2, 0.5, 0.0, 0.0, 0.0])].concat();
+    let frame = load([&[], &bytes, &[]], "bin", Images::Both, ReadOptions::default());
+    assert_eq!(frame.unwrap().depth.unwrap(), array![[500.0, 0.0]]);
+}

@@ -48,6 +48,9 @@ fn the_usual_namings_pair() {
         ["cup/rgb_images/1.jpg", "cup/depth_images/1.png", "cup/Mask Maps/1.bmp"],
         ["cup/colorImage0.png", "cup/depthImage0.png", "cup/maskImage0.png"],
         ["cup/frame_0.png", "cup/depth_map_0.png", "cup/mask_frame_0.png"],
+        ["cup/cupColor.png", "cup/cupDepth.png", "cup/cupMask.png"],
+        ["cup/杯子color.png", "cup/杯子depth.png", "cup/杯子mask.png"],
+        ["cup/cafe\u{301}_color.png", "cup/café_depth.png", "cup/café_mask.png"],
         ["RGB/cup/1.jpg", "Depth/cup/1.png", "mask/cup/1.bmp"],
     ] {
         let names = files.map(|file| file.rsplit('/').next().unwrap()).join(" + ");
@@ -81,6 +84,26 @@ fn folders_give_labels_instances_and_splits() {
     let data = check(&["test/bed.npy"], Kind::Clouds, &["bed//test: bed.npy"; 2]);
     assert!(data.rows[1].name.ends_with("bed.npy[1]"));
     assert_refused(list(&["a.off"], Kind::Frames), &["no colour or depth images"]);
+}
+
+#[test]
+fn classes_may_be_named_train_or_mask() {
+    check(&["car/1.png", "train/2.png"], Kind::Frames, &["car//: 1.png", "train//: 2.png"]);
+    let files = ["test/car/1.png", "test/train/2.png", "train/car/3.png", "train/train/4.png"];
+    let rows =
+        ["car//test: 1.png", "train//test: 2.png", "car//train: 3.png", "train//train: 4.png"];
+    check(&files, Kind::Frames, &rows);
+    check(
+        &["notes/1.png", "train/cup/2.png"],
+        Kind::Frames,
+        &["notes//: 1.png", "cup//train: 2.png"],
+    );
+    for files in [
+        ["cup/rgb/1.jpg", "cup/depth/1.png", "mask/rgb/1.jpg", "mask/depth/1.png"],
+        ["rgb/cup/1.jpg", "depth/cup/1.png", "rgb/mask/1.jpg", "depth/mask/1.png"],
+    ] {
+        check(&files, Kind::Frames, &["cup//: 1.jpg + 1.png", "mask//: 1.jpg + 1.png"]);
+    }
 }
 
 #[test]
@@ -172,6 +195,8 @@ fn the_kind_is_guessed_from_the_files() {
         ("a.png", vec![0], Kind::Frames),
         ("a.csv", "color,label\na.png,cup".into(), Kind::Frames),
         ("b.csv", "x,y,z,color\n1,2,3,red".into(), Kind::Clouds),
+        ("c.csv", "X (m),Y (m),Z (m),Color\n1,2,3,red".into(), Kind::Clouds),
+        ("d.csv", "Depth\nX\tY\tZ\n1\t2\t3".into(), Kind::Clouds),
         ("a.npy", npy("|u1", "20, 3", &[0; 60]), Kind::Clouds),
         ("b.npy", npy("|u1", "20, 20", &[0; 400]), Kind::Sets),
         ("b_depth.npy", npy("|u1", "20, 20", &[0; 400]), Kind::Frames),
@@ -247,4 +272,17 @@ fn ambiguous_manifests_name_the_cause() {
     ] {
         assert_refused(manifest(text), &["list.csv", cause]);
     }
+}
+
+#[test]
+fn a_row_that_starts_like_a_comment_is_kept() {
+    let rows = manifest("label,color\n# pencils\n# 2,a.png").unwrap();
+    assert_eq!(Vec::from_iter(rows.iter().map(summary)), ["# 2//: a.png"]);
+    assert_eq!(manifest("color\n# 1.png\n# pencils\n2.png").unwrap().len(), 2);
+}
+
+#[test]
+fn a_manifests_rows_keep_the_numbers_in_a_benchmarks_names() {
+    let rows = manifest("color\na/food_bag_1_4_11_crop.png\nsharedImage_color_00007.png").unwrap();
+    assert_eq!((rows[0].video, rows[0].frame, rows[1].view), (Some(4), Some(11), Some(7)));
 }
