@@ -2,11 +2,16 @@
 
 use std::path::Path;
 
-use cfk_core::{Intrinsics, Result};
+use cfk_core::{Intrinsics, Result, ensure};
 use serde_json::Value;
-use yaml_rust2::{Yaml, YamlLoader};
+use yaml_rust2::parser::Parser;
+use yaml_rust2::{Event, Yaml, YamlLoader};
 
 use crate::content::{invalid, parse_file, text};
+
+/// The YAML loader recurses into each level, and copies what an alias names: each may double a file.
+const MOST_LEVELS: usize = 32;
+const MOST_ALIASES: usize = 4;
 
 /// Reads a ROS calibration or `CameraInfo` file (YAML), or an Open3D camera file (JSON).
 pub fn read_intrinsics(path: &Path) -> Result<Intrinsics> {
@@ -35,9 +40,25 @@ fn json(text: &str) -> Result<Option<Vec<f64>>> {
 }
 
 fn yaml(text: &str) -> Result<Option<Vec<f64>>> {
+    check_expansion(text)?;
     let documents = YamlLoader::load_from_str(text).map_err(invalid)?;
     let mut places =
         documents.iter().flat_map(|root| [&root["camera_matrix"]["data"], &root["K"], &root["k"]]);
     let number = |value: &Yaml| value.as_f64().or(value.as_i64().map(|whole| whole as f64));
     Ok(places.find_map(Yaml::as_vec).and_then(|values| values.iter().map(number).collect()))
+}
+
+fn check_expansion(text: &str) -> Result<()> {
+    let (mut parser, mut levels, mut aliases) = (Parser::new_from_str(text), 0, 0);
+    loop {
+        match parser.next_token().map_err(invalid)?.0 {
+            Event::StreamEnd => return Ok(()),
+            Event::SequenceStart(..) | Event::MappingStart(..) => levels += 1,
+            Event::SequenceEnd | Event::MappingEnd => levels -= 1,
+            Event::Alias(_) => aliases += 1,
+            _ => {}
+        }
+        ensure!(levels <= MOST_LEVELS, Input, "it is nested more than {MOST_LEVELS} levels deep");
+        ensure!(aliases <= MOST_ALIASES, Input, "it has more than {MOST_ALIASES} YAML aliases");
+    }
 }

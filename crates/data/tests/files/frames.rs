@@ -218,6 +218,16 @@ fn ros_and_open3d_cameras_agree() {
 }
 
 #[test]
+fn a_camera_file_cannot_exhaust_the_stack_or_the_memory() {
+    let read = |text: String| read_intrinsics(&Folder::new().write("camera", text));
+    assert_refused(read("- ".repeat(200_000)), &["camera", "levels deep"]);
+    let double = |level| format!("a{}: &a{0} [*a{level}, *a{level}]\n", level + 1);
+    let doubled = String::from_iter((0..64).map(double));
+    assert_refused(read(format!("a0: &a0 [1]\n{doubled}")), &["camera", "aliases"]);
+    assert_eq!(read("a: &a [5, 0, 3, 0, 5, 2, 0, 0, 1]\nK: *a".into()).unwrap().cx, 3.0);
+}
+
+#[test]
 fn an_xyz_image_gives_its_z_in_metres() {
     let header = [1, 2, 3].map(i32::to_le_bytes).concat();
     let bytes = [header, floats(&[0.1, 0.2, 0.5, 0.0, 0.0, 0.0])].concat();
