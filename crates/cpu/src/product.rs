@@ -108,8 +108,9 @@ impl Basis {
             }
         }
         let width = self.output_lines();
-        for (row, sums) in tile.into_iter().enumerate() {
-            for (line, sum) in outputs[row * width + first..][..WIDTH].iter_mut().zip(sums) {
+        // Iterating by value would copy the tile through the stack several times.
+        for (row, sums) in tile.iter().enumerate() {
+            for (line, &sum) in outputs[row * width + first..][..WIDTH].iter_mut().zip(sums) {
                 line.store(sum);
             }
         }

@@ -42,6 +42,10 @@ struct Row([u8; GROUP]);
 /// One dimension's rows. The spare one keeps like intervals out of the same cache set.
 type Column = [Row; 2 * PER_SIGN + 1];
 
+/// The table from one line's columns on, in pairs of bytes. No 16-bit offset leads out of it, so a
+/// row is found with neither a mask nor a check.
+type Window = [u16; (1 << 16) + PART];
+
 /// For one descriptor and one group: at least how many steps each Gaussian's log term, plus the
 /// gap that makes it negligible, lies below [`Screen::top`].
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -52,7 +56,7 @@ struct Deficits([[i16; PART]; PARTS]);
 pub struct Screen {
     centre: Vec<Line>,
     scale: Vec<Line>,
-    /// `[group, line]`.
+    /// `[group, line]`, and padding for the last [`Window`].
     table: Vec<[Column; LANES]>,
     /// Each group's deficits at no distance.
     start: Vec<Deficits>,
@@ -65,7 +69,7 @@ pub struct Screen {
 /// The bounds of some descriptors.
 #[derive(Default)]
 pub struct Bounds {
-    /// For one line of each descriptor, where each value's row lies in its column, in bytes.
+    /// For one line of each descriptor, where each value's row lies in the line's [`Window`].
     offsets: Vec<[u16; LANES]>,
     /// `[group, descriptor]`.
     deficits: Vec<Deficits>,
@@ -90,8 +94,9 @@ impl Screen {
         let capacity = (mixture.dimensions.div_ceil(RUN) * 255).min(i16::MAX as usize);
         let steps = (capacity as f32 / span).min(MOST_STEPS);
         let groups = mixture.gaussians().div_ceil(GROUP);
-        let mut table = bytemuck::zeroed_vec::<[Column; LANES]>(groups * mixture.width);
-        for (group, columns) in table.chunks_mut(mixture.width).enumerate() {
+        let padding = size_of::<Window>() / size_of::<[Column; LANES]>();
+        let mut table = bytemuck::zeroed_vec::<[Column; LANES]>(groups * mixture.width + padding);
+        for (group, columns) in table.chunks_mut(mixture.width).take(groups).enumerate() {
             for (dimension, column) in
                 columns.as_flattened_mut()[..mixture.dimensions].iter_mut().enumerate()
             {
@@ -147,13 +152,11 @@ impl Screen {
                         row_offsets((values.load(simd) - centre.load(simd)) * scale.load(simd));
                 }
             }
-            for (columns, deficits) in self.table[line..]
-                .iter()
-                .step_by(width)
-                .zip(bounds.deficits.chunks_exact_mut(count))
-            {
+            for (group, deficits) in bounds.deficits.chunks_exact_mut(count).enumerate() {
+                let rest: &[u16] = bytemuck::cast_slice(&self.table[group * width + line..]);
+                let window = rest.first_chunk().expect("the table is padded");
                 for (deficits, offsets) in deficits.iter_mut().zip(&bounds.offsets) {
-                    add_rows(simd, columns, offsets, deficits);
+                    add_rows(simd, window, offsets, deficits);
                 }
             }
         }
@@ -221,17 +224,12 @@ impl Bounds {
 
 /// Adds the rows that one line of a descriptor picks.
 #[inline(always)]
-fn add_rows<S: Simd>(
-    simd: S,
-    columns: &[Column; LANES],
-    offsets: &[u16; LANES],
-    deficits: &mut Deficits,
-) {
+fn add_rows<S: Simd>(simd: S, window: &Window, offsets: &[u16; LANES], deficits: &mut Deficits) {
     let mut runs = [u8x64::splat(simd, 0); LANES / RUN];
     for dimension in (0..LANES).step_by(2) {
-        let row = |dimension: usize| {
-            let interval = usize::from(offsets[dimension]) / GROUP % (2 * PER_SIGN);
-            &columns[dimension][interval].0
+        let row = |dimension: usize| -> &[u8; GROUP] {
+            let row: &[u16; PART] = window[offsets[dimension].into()..].first_chunk().unwrap();
+            bytemuck::cast_ref(row)
         };
         // Entries are below 128, so a pair needs no saturation, which some cores do slowly.
         let pair = u8x64::load_array_ref(simd, row(dimension))
@@ -275,7 +273,8 @@ fn row_offsets<S: Simd>(u: f32x16<S>) -> [u16; LANES] {
         ((u.abs() + 1.0).bitcast::<u32x16<S>>() - 1.0_f32.to_bits()) >> (23 - FRACTION_BITS);
     let negative = u.bitcast::<u32x16<S>>() >> 31;
     let interval = magnitude.min(PER_SIGN as u32 - 1) | negative << PER_SIGN.ilog2();
-    let (low, high) = (interval << GROUP.ilog2()).split();
+    let columns = u32x16::from_fn(u.simd, |lane| (lane * size_of::<Column>() / 2) as u32);
+    let (low, high) = (columns + (interval << PART.ilog2())).split();
     low.narrow(high).to_array()
 }
 
