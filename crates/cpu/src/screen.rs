@@ -226,9 +226,12 @@ impl Bounds {
 #[inline(always)]
 fn add_rows<S: Simd>(simd: S, window: &Window, offsets: &[u16; LANES], deficits: &mut Deficits) {
     let mut runs = [u8x64::splat(simd, 0); LANES / RUN];
+    // The loop is bound by its loads, so one fetches four offsets.
+    let fours: [u64; LANES / 4] = bytemuck::cast(*offsets);
     for dimension in (0..LANES).step_by(2) {
         let row = |dimension: usize| -> &[u8; GROUP] {
-            let row: &[u16; PART] = window[offsets[dimension].into()..].first_chunk().unwrap();
+            let offset = (fours[dimension / 4] >> (dimension % 4 * 16)) as u16;
+            let row: &[u16; PART] = window[offset.into()..].first_chunk().unwrap();
             bytemuck::cast_ref(row)
         };
         // Entries are below 128, so a pair needs no saturation, which some cores do slowly.
