@@ -8,6 +8,8 @@ struct Image {
     // The first pixel's position relative to the principal point.
     left: f32,
     top: f32,
+    fx: f32,
+    fy: f32,
 }
 
 @group(0) @binding(1) var<storage, read> images: array<Image>;

@@ -4,8 +4,6 @@
 struct Launch {
     first: u32,
     size: u32,
-    fx: f32,
-    fy: f32,
 }
 
 @group(0) @binding(2) var<storage, read> pixels: array<u32>;
@@ -114,7 +112,7 @@ fn source(kind: u32, image: Image, pixel: vec2u) -> vec3f {
 }
 
 fn point(image: Image, pixel: vec2u) -> vec3f {
-    let ray = (vec2f(pixel) + vec2f(image.left, image.top)) / vec2f(launch.fx, launch.fy);
+    let ray = (vec2f(pixel) + vec2f(image.left, image.top)) / vec2f(image.fx, image.fy);
     return vec3f(ray, 1.0) * bitcast<f32>(pixels[word_at(image, pixel)]);
 }
 

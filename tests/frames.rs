@@ -177,6 +177,9 @@ fn each_box_or_mask_of_a_camera_frame_gives_its_crop_s_vector() {
     assert_eq!(found.slice(s![..2, ..]), expected);
     assert_eq!(found.row(2), expected.row(1));
     assert_eq!(sandbox.json(&format!("predict {frame} {boxes}")).len(), 2);
+    let rows = boxes.replace(" --box ", "\ncolor.png,depth.png,");
+    sandbox.write("boxes.csv", format!("color,depth,left,top,width,height{rows}"));
+    assert_eq!(sandbox.encode("boxes.csv --model model"), expected);
     sandbox.fails(
         &format!("predict {frame} --box 700,0,9,9"),
         1,

@@ -104,6 +104,18 @@ fn a_bad_frame_is_the_same_error_in_a_batch_and_in_a_source() {
 }
 
 #[test]
+fn the_unit_of_a_far_box_is_judged_on_its_frame() {
+    let encoder = cpu().encoder(&small_model()).unwrap();
+    let mut frame = Frame { depth_unit_assumed: true, ..OBJECTS.frame(1) };
+    frame.depth.as_mut().unwrap().slice_mut(s![..8, ..8]).fill(9000.0);
+    let far = [Object::Box([0, 0, 8, 8])];
+    assert_eq!(encoder.classify_objects(&frame, &far).unwrap().len(), 1);
+    frame.depth = frame.depth.map(|depth| depth * 10.0);
+    let error = encoder.classify_objects(&frame, &far).unwrap_err();
+    assert_eq!(error.setting(), Some(Setting::DepthScale));
+}
+
+#[test]
 fn a_failed_write_keeps_the_system_s_error() {
     let error = small_model().save(Sandbox::new().join("absent/model")).unwrap_err();
     let source = std::error::Error::source(&error).and_then(|source| source.downcast_ref());

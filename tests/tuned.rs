@@ -85,6 +85,17 @@ fn tuned_frames_match_the_reference_with_and_without_masks() {
 }
 
 #[test]
+fn a_frames_own_camera_takes_the_place_of_the_models() {
+    let camera = cfk::input::Intrinsics { fx: 300.0, fy: 340.0, cx: 250.0, cy: 200.0 };
+    let (mut model, plain) = (tuned_model(OBJECTS), OBJECTS.frame(8));
+    let frames = [Frame { camera: Some(camera), ..plain.clone() }];
+    assert_backends_match_the_reference(&model, &frames, Answer::for_frame);
+    let found = cpu().encoder(&model).unwrap().encode(&frames[0]).unwrap();
+    model.features.set_camera(camera);
+    assert_eq!(found, cpu().encoder(&model).unwrap().encode(&plain).unwrap());
+}
+
+#[test]
 fn tuned_clouds_match_the_reference() {
     let model = cloud_model();
     assert_eq!(part_names(&model), "3dmfv axes rings");

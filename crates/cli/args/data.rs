@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use cfk::formats::{self, Dataset, ReadOptions};
-use cfk::input::{Intrinsics, Kind, Object, Objects, Row, Source};
+use cfk::input::{Intrinsics, Kind, Object, Objects, Row, Source, pixel_box};
 use cfk::{Error, Model, Result};
 use clap::Args;
 
@@ -131,8 +131,8 @@ pub fn refuse_overwriting<'a>(
 pub struct ObjectArgs {
     /// An object's box in pixels of the colour image; may be repeated
     #[arg(long = "box", value_name = "X,Y,WIDTH,HEIGHT", allow_hyphen_values = true,
-        value_parser = |text: &str| numbers::<i32, 4>(text).ok_or("give four whole numbers"))]
-    boxes: Vec<[i32; 4]>,
+        value_parser = |text: &str| numbers::<f64, 4>(text).ok_or("give four numbers"))]
+    boxes: Vec<[f64; 4]>,
     /// An object's mask; may be repeated. Masks come after boxes in the results
     #[arg(long = "object-mask", value_name = "FILE")]
     pub masks: Vec<PathBuf>,
@@ -150,7 +150,8 @@ impl ObjectArgs {
         if !skip_bad {
             dataset.rows.iter().try_for_each(|row| dataset.check(row))?;
         }
-        let boxes = self.boxes.iter().map(|&bounds @ [x, y, width, height]| {
+        let boxes = self.boxes.iter().map(|&edges| {
+            let bounds @ [x, y, width, height] = pixel_box(edges)?;
             Ok((format!("{x},{y},{width},{height}"), Object::Box(bounds)))
         });
         let masks = self

@@ -13,9 +13,9 @@ mod setting;
 
 pub use backend::{Backend, CloudEncoder, Describer, FrameEncoder, SetEncoder, StageTime};
 pub use error::{Error, InputId, OVERFLOW, Result, within};
-pub use input::frame::{Frame, Intrinsics, Modality, Planes};
+pub use input::frame::{Frame, Intrinsics, Modality, Planes, median_depth};
 pub use input::neighbourhoods;
-pub use input::row::{Images, Kind, MESH_SAMPLES, Row, Split};
+pub use input::row::{Images, Kind, MESH_SAMPLES, Row, Split, pixel_box};
 pub use input::sets::{Cloud, DescriptorSet};
 pub use parameters::gmm::{Gmm, Statistics};
 pub use parameters::learned::{CfkModel, FilterBank, FisherModel, ModalityModel, Pca};

@@ -1,12 +1,16 @@
 //! A list of inputs, and the loading of each.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use cfk_core::{Cloud, DescriptorSet, Error, Frame, Result};
+use cfk_core::{Cloud, DescriptorSet, Error, Frame, Result, median_depth};
+use cfk_vision::Object;
 use ndarray::Array2;
 
-use crate::arrays::{self, OpenBatches};
+use crate::arrays::{self, Batch};
+use crate::cache::Cache;
 use crate::cloud::{self, Geometry};
+use crate::picture::Threads;
 use crate::render::Collection;
 use crate::{Images, Kind, ReadOptions, Row, Source, content, listing, picture};
 
@@ -22,7 +26,23 @@ pub struct Dataset {
     kind: Kind,
     options: ReadOptions,
     rendered: Option<Collection>,
-    batches: OpenBatches,
+    recent: Arc<Recent>,
+}
+
+/// The files that were read last, of those that hold several rows.
+#[derive(Debug)]
+struct Recent {
+    batches: Cache<PathBuf, Batch>,
+    /// By the row's files and corner.
+    frames: Cache<(Row, Images), Frame>,
+}
+
+impl Default for Recent {
+    fn default() -> Self {
+        const BATCHES: usize = 4;
+        const FRAME_BYTES: usize = 64 << 20;
+        Self { batches: Cache::new(BATCHES), frames: Cache::new(FRAME_BYTES) }
+    }
 }
 
 impl Dataset {
@@ -39,8 +59,7 @@ impl Dataset {
             notices
                 .push("depth is taken to come from a Kinect, as no intrinsics were given".into());
         }
-        let batches = OpenBatches::default();
-        Ok(Self { rows, notices, manifests, kind, options, rendered: None, batches })
+        Ok(Self { rows, notices, manifests, kind, options, rendered: None, recent: Arc::default() })
     }
 
     /// Frames that have no files, and are rendered when they are loaded.
@@ -53,7 +72,7 @@ impl Dataset {
             kind: Kind::Frames,
             options: ReadOptions::default(),
             rendered: Some(collection),
-            batches: OpenBatches::default(),
+            recent: Arc::default(),
         })
     }
 
@@ -73,11 +92,47 @@ impl Dataset {
         stored.map(content::size_of_file).try_for_each(|size| size.map(drop))
     }
 
-    /// Loads those of `images` that the row has, and its mask.
+    /// Loads those of `images` that the row has, and its mask; of a row with bounds, that box.
     pub fn frame(&self, row: &Row, images: Images) -> Result<Frame> {
+        match row.bounds {
+            Some(bounds) => self.object(row, &Object::Box(bounds), images),
+            None => self.whole_frame(row, images, Threads::Pool),
+        }
+    }
+
+    /// Loads one object of a row's whole frame, which is kept for its other objects.
+    pub fn object(&self, row: &Row, object: &Object, images: Images) -> Result<Frame> {
+        // A box is in the colour image's pixels, even where only depth is wanted.
+        let needed =
+            if images == Images::Depth && row.color.is_some() { Images::Both } else { images };
+        let load = || {
+            let mut frame = self.whole_frame(row, needed, Threads::Caller)?;
+            frame.uncropped_depth = median_depth(&frame).filter(|_| frame.depth_unit_assumed);
+            let bytes = frame.bytes();
+            Ok((frame, bytes))
+        };
+        let frame = if self.rendered.is_some() {
+            Arc::new(load()?.0)
+        } else {
+            let Row { color, depth, mask, corner, corner_file, .. } = row.clone();
+            let files = Row { color, depth, mask, corner, corner_file, ..Row::default() };
+            self.recent.frames.get((files, needed), load)?
+        };
+        Ok(images.keep(object.crop(&frame).map_err(|error| row.blame(error))?))
+    }
+
+    fn whole_frame(&self, row: &Row, images: Images, threads: Threads) -> Result<Frame> {
         match self.rendered.as_ref().zip(row.item) {
             Some((collection, index)) => Ok(images.keep(collection.frame(index))),
-            None => picture::read_frame(row, images, &self.options),
+            None => picture::read_frame(row, images, &self.options, threads),
+        }
+    }
+
+    /// A batch stays open, so that each of its items does not parse or inflate its file again.
+    fn batch(&self, path: &Path, item: Option<usize>) -> Result<Arc<Batch>> {
+        match item {
+            Some(_) => self.recent.batches.get(path.to_owned(), || Ok((Batch::open(path)?, 1))),
+            None => Batch::open(path).map(Arc::new),
         }
     }
 
@@ -87,7 +142,7 @@ impl Dataset {
             path if cloud::holds_only_points(path) => {
                 DescriptorSet::new(Array2::from(self.cloud(row)?.points().to_vec()))
             }
-            path => self.batches.open(path, row.item)?.set(row.item, row.mask.as_deref()),
+            path => self.batch(path, row.item)?.set(row.item, row.mask.as_deref()),
         };
         set.map_err(|error| row.blame(error))
     }
@@ -109,7 +164,7 @@ impl Dataset {
                 Err(Error::input("it is read as a cloud, which takes no weights or mask"))
             }
             Some(path) if arrays::is_array_file(path) => {
-                self.batches.open(path, row.item)?.points(row.item).map(Geometry::from)
+                self.batch(path, row.item)?.points(row.item).map(Geometry::from)
             }
             Some(path) => cloud::read(path, self.options.columns),
             None => {

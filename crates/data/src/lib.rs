@@ -14,6 +14,7 @@ macro_rules! refuse {
 }
 
 mod arrays;
+mod cache;
 mod camera;
 mod cloud;
 mod content;

@@ -53,7 +53,7 @@ fn describe_frame(cue: &Cue, frame: &Frame) -> Option<Array2<f64>> {
             let object = depth.map(|depth| auxiliary::object_mask(depth, frame.mask.as_ref()));
             Some(auxiliary::tint(frame.color.as_ref()?, object.as_ref()))
         }
-        Cue::Size(size) => auxiliary::size(frame, &size.camera),
+        Cue::Size(size) => auxiliary::size(frame, frame.camera_or(&size.camera)),
         _ => None,
     }
 }

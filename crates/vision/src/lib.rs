@@ -12,6 +12,7 @@ mod object;
 mod trial;
 
 pub use layout::{blocks, pyramid};
+pub use object::crop::Object;
 pub use object::plane::PlaneFit;
 pub use object::region::Region;
 pub use object::silhouette::{Measurement, Silhouette, rescale};

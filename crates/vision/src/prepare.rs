@@ -33,7 +33,7 @@ pub fn planes(frame: &Frame, settings: &CfkSettings, modalities: &[Modality]) ->
     let shape = || {
         let frame = modalities.iter().any(|m| m.is_shape()).then_some(frame)?;
         let filled = fill_holes(seen_depth(frame, settings)?.view());
-        let camera = &settings.intrinsics;
+        let camera = frame.camera_or(&settings.intrinsics);
         let xyz = resize(back_project(filled.view(), camera, frame.corner).view(), size);
         let depth = wanted(Modality::Depth).then(|| xyz.select(Axis(0), &[2]));
         let normals = wanted(Modality::Normals)
@@ -49,7 +49,7 @@ pub fn planes(frame: &Frame, settings: &CfkSettings, modalities: &[Modality]) ->
 /// The depth image that the shape modalities are made from.
 pub fn seen_depth<'a>(frame: &'a Frame, settings: &CfkSettings) -> Option<CowArray<'a, f32, Ix2>> {
     Some(if settings.masked {
-        Silhouette::of(frame)?.before_wall(&settings.intrinsics).into()
+        Silhouette::of(frame)?.before_wall(frame.camera_or(&settings.intrinsics)).into()
     } else {
         frame.depth.as_ref()?.view().into()
     })

@@ -5,6 +5,7 @@ use std::sync::{Mutex, OnceLock};
 
 use cfk_core::{Error, Frame, Kind, Planes, Precision, Result, ensure};
 use cfk_model::{Head, Model, Prediction, Requirements};
+use cfk_vision::Object;
 use half::f16;
 use ndarray::{Array1, Array2};
 use rayon::prelude::*;
@@ -16,7 +17,6 @@ use crate::device::race::Demand;
 use crate::device::work::{Subject, Work};
 use crate::input::batch::{Input, name_of};
 use crate::input::check::{self, check_batch, check_kind, check_one};
-use crate::input::objects::Object;
 use crate::input::source::Source;
 use crate::job::options::Job;
 use crate::job::pass::{Footprint, Pass};

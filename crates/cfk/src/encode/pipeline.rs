@@ -148,7 +148,7 @@ impl Pipeline {
             member.write(1, rows, vectors, |rows| encoder.encode(slice::from_ref(&set), rows))?;
         }
         if let Some((camera, silhouette)) = self.wall.zip(silhouette) {
-            frame.depth = Some(silhouette.before_wall(&camera));
+            frame.depth = Some(silhouette.before_wall(frame.camera_or(&camera)));
         }
         Ok((frame, tail))
     }

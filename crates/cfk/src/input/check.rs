@@ -1,6 +1,6 @@
 //! Holding inputs to what a model requires.
 
-use cfk_core::{Error, Frame, Images, Kind, Result, Setting};
+use cfk_core::{Error, Images, Kind, Result, Setting, median_depth};
 use cfk_model::Requirements;
 use rayon::prelude::*;
 
@@ -40,7 +40,7 @@ fn check_at(requirements: &Requirements, batch: Batch, index: usize) -> Result<(
             frames[index].validate(modalities)?;
             let is_checked = depth_range.is_some() && frames[index].depth_unit_assumed;
             let depth = is_checked.then(|| median_depth(&frames[index])).flatten();
-            check_depth_unit(depth, *depth_range)
+            check_depth_unit(depth, frames[index].uncropped_depth, *depth_range)
         }
         (Requirements::Sets { dimensions }, Batch::Sets(sets)) => {
             sets[index].expect_dimensions(*dimensions)
@@ -72,10 +72,15 @@ pub fn expect_kind(wanted: Kind, given: Kind) -> Result<()> {
 const DEPTH_MARGIN: f32 = 3.0;
 
 /// Checks a median `depth` whose unit was only assumed against the `range` of a model's training.
-pub fn check_depth_unit(depth: Option<f32>, range: Option<[f32; 2]>) -> Result<()> {
+/// An object may lie at any distance, so one that is out of range is judged by its whole frame.
+pub fn check_depth_unit(
+    depth: Option<f32>,
+    uncropped: Option<f32>,
+    range: Option<[f32; 2]>,
+) -> Result<()> {
     let Some([nearest, farthest]) = range else { return Ok(()) };
     let plausible = nearest / DEPTH_MARGIN..=farthest * DEPTH_MARGIN;
-    match depth {
+    match depth.filter(|depth| !plausible.contains(depth)).map(|own| uncropped.unwrap_or(own)) {
         Some(depth) if !plausible.contains(&depth) => Err(Error::input(format!(
             "the depth reads as about {depth:.1} mm, and the model was trained on {nearest:.1} to \
              {farthest:.1} mm, so its unit is probably not the assumed one"
@@ -83,14 +88,4 @@ pub fn check_depth_unit(depth: Option<f32>, range: Option<[f32; 2]>) -> Result<(
         .with_setting(Setting::DepthScale)),
         _ => Ok(()),
     }
-}
-
-/// The median of an even sample of the frame's distances, in millimetres.
-pub fn median_depth(frame: &Frame) -> Option<f32> {
-    const SAMPLES: usize = 4096;
-    let depth = frame.depth.as_ref()?;
-    let distances = depth.iter().copied().filter(|&depth| Frame::is_distance(depth));
-    let mut sample: Vec<f32> = distances.step_by(depth.len() / SAMPLES + 1).collect();
-    let middle = sample.len().checked_sub(1)? / 2;
-    Some(*sample.select_nth_unstable_by(middle, f32::total_cmp).1)
 }

@@ -9,8 +9,9 @@ pub(crate) mod source;
 pub use batch::{Batch, Input};
 pub use cfk_core::{
     Cloud, DescriptorSet, Frame, Images, Intrinsics, Kind, Modality, Planes, Row, Split, limits,
+    median_depth, pixel_box,
 };
-pub use check::median_depth;
-pub use objects::{Object, Objects};
+pub use cfk_vision::Object;
+pub use objects::Objects;
 pub use pixels::{Channels, FrameExt, Raw};
 pub use source::{InMemory, Source};

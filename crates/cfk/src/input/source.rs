@@ -1,6 +1,7 @@
 //! Where the inputs of a long job come from.
 
 use cfk_core::{Cloud, DescriptorSet, Error, Frame, Images, Kind, Result, Row, ensure};
+use cfk_vision::Object;
 use ndarray::aview2;
 
 use super::batch::{Batch, Input, name_of};
@@ -22,6 +23,15 @@ pub trait Source: Sync {
     /// [`Error::Input`] or [`Error::File`] for a bad input, which a job may skip.
     fn frame(&self, _row: usize, _images: Images) -> Result<Frame> {
         Err(Error::input("it is not a frame"))
+    }
+
+    /// One object in the frame of a row. A source may keep the frame for its other objects.
+    ///
+    /// # Errors
+    /// Those of [`frame`](Self::frame) and of [`Object::crop`].
+    fn object(&self, row: usize, object: &Object, images: Images) -> Result<Frame> {
+        // A box is in the colour image's pixels, even where only depth is wanted.
+        Ok(images.keep(object.crop(&self.frame(row, Images::Both)?)?))
     }
 
     /// The descriptors of a row.
@@ -126,6 +136,10 @@ impl Source for cfk_data::Dataset {
 
     fn frame(&self, row: usize, images: Images) -> Result<Frame> {
         self.frame(&self.rows[row], images)
+    }
+
+    fn object(&self, row: usize, object: &Object, images: Images) -> Result<Frame> {
+        self.object(&self.rows[row], object, images)
     }
 
     fn set(&self, row: usize) -> Result<DescriptorSet<'_>> {

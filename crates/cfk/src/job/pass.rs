@@ -182,9 +182,7 @@ impl<I: Footprint, V: Send> Footprint for (I, Vec<V>) {
 
 impl Footprint for Frame {
     fn bytes(&self) -> usize {
-        self.color.as_ref().map_or(0, |color| color.len())
-            + self.depth.as_ref().map_or(0, Footprint::bytes)
-            + self.mask.as_ref().map_or(0, |mask| mask.len())
+        Frame::bytes(self)
     }
 
     fn peak(&self) -> usize {

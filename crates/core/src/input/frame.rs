@@ -19,6 +19,10 @@ pub struct Frame {
     /// The 0-based (x, y) of this crop's corner in the full depth image. Without one, the crop
     /// is taken to lie on the optical axis.
     pub corner: Option<[f32; 2]>,
+    /// The camera that took it, where that is known. It takes the place of a model's camera.
+    pub camera: Option<Intrinsics>,
+    /// The median depth of the whole frame, if this is one object of it and its unit was assumed.
+    pub uncropped_depth: Option<f32>,
     /// Whether the depth's unit was assumed from its number type, rather than given.
     pub depth_unit_assumed: bool,
 }
@@ -27,6 +31,18 @@ impl Frame {
     /// Whether a depth value is a distance, rather than a hole.
     pub fn is_distance(depth: f32) -> bool {
         depth > 0.0 && depth.is_finite()
+    }
+
+    /// The camera to measure with: the frame's own, or else `usual`.
+    pub fn camera_or<'a>(&'a self, usual: &'a Intrinsics) -> &'a Intrinsics {
+        self.camera.as_ref().unwrap_or(usual)
+    }
+
+    /// The memory that its images take.
+    pub fn bytes(&self) -> usize {
+        self.color.as_ref().map_or(0, |color| color.len())
+            + self.depth.as_ref().map_or(0, |depth| depth.len() * size_of::<f32>())
+            + self.mask.as_ref().map_or(0, |mask| mask.len())
     }
 
     /// Whether the frame has the image that `modality` is made from.
@@ -46,6 +62,9 @@ impl Frame {
             )));
         }
         self.validate_sizes()?;
+        if let Some(camera) = &self.camera {
+            camera.validate().map_err(Error::input)?;
+        }
         if let Some(corner) = self.corner {
             let near = corner.iter().all(|offset| offset.abs() <= 1e6);
             ensure!(near, Input, "the crop's corner {corner:?} is not a pixel position");
@@ -106,6 +125,16 @@ impl Frame {
         }
         Ok(())
     }
+}
+
+/// The median of an even sample of the frame's distances, in millimetres.
+pub fn median_depth(frame: &Frame) -> Option<f32> {
+    const SAMPLES: usize = 4096;
+    let depth = frame.depth.as_ref()?;
+    let distances = depth.iter().copied().filter(|&depth| Frame::is_distance(depth));
+    let mut sample: Vec<f32> = distances.step_by(depth.len() / SAMPLES + 1).collect();
+    let middle = sample.len().checked_sub(1)? / 2;
+    Some(*sample.select_nth_unstable_by(middle, f32::total_cmp).1)
 }
 
 /// A pinhole camera, in pixels of the full depth image, counted from 0.

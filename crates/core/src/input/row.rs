@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use crate::{Error, Frame, Modality};
+use crate::{Error, Frame, Modality, Result, ensure};
 
 /// The points that are drawn from a mesh, unless another number is asked for.
 pub const MESH_SAMPLES: usize = 2048;
@@ -11,7 +11,8 @@ pub const MESH_SAMPLES: usize = 2048;
 /// A frame, descriptor set or cloud: where it is stored, and what is known about it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Row {
-    /// What outputs and messages call it: its first file, as `a.npy[3]` for one of a batch.
+    /// What outputs and messages call it: its first file, as `a.npy[3]` for one of a batch, and
+    /// `a.png[10,20,64,48]` for a box.
     pub name: String,
     /// The colour image.
     pub color: Option<PathBuf>,
@@ -23,6 +24,9 @@ pub struct Row {
     pub corner: Option<[f32; 2]>,
     /// A file that holds the corner.
     pub corner_file: Option<PathBuf>,
+    /// The row is this `[left, top, width, height]` of its frame, in pixels of the colour image,
+    /// or of the depth image if there is none.
+    pub bounds: Option<[i32; 4]>,
     /// The file of a descriptor set or cloud.
     pub path: Option<PathBuf>,
     /// Which one it is, where its file holds several.
@@ -59,6 +63,31 @@ impl Row {
         let name = self.files().next().map(|file| file.display().to_string());
         Self { name: name.unwrap_or_default(), ..self }
     }
+
+    /// The row of one box of this frame.
+    pub fn boxed(self, bounds: [i32; 4]) -> Self {
+        let [left, top, width, height] = bounds;
+        let name = format!("{}[{left},{top},{width},{height}]", self.name);
+        Self { name, bounds: Some(bounds), ..self }
+    }
+}
+
+/// Rounds each edge of a `[left, top, width, height]` to a pixel.
+///
+/// # Errors
+/// [`Error::Input`] if the numbers are not a box in pixels.
+pub fn pixel_box(edges: [f64; 4]) -> Result<[i32; 4]> {
+    let [left, top, width, height] = edges;
+    let is_box = width > 0.0 && height > 0.0 && edges.iter().all(|edge| edge.is_finite());
+    ensure!(is_box, Input, "the box {edges:?} (left, top, width, height) holds no pixel");
+    let are_fractions = edges.iter().all(|&edge| edge <= 1.0) && width.min(height) < 1.0;
+    ensure!(!are_fractions, Input, "the box {edges:?} is in fractions of the image, not pixels");
+    let span = |start: f64, len: f64| {
+        let [first, end] = [start, start + len].map(|edge| (edge + 0.5).floor());
+        (first as i32, ((end - first) as i32).max(1))
+    };
+    let ((left, width), (top, height)) = (span(left, width), span(top, height));
+    Ok([left, top, width, height])
 }
 
 /// A side of a split.

@@ -1,8 +1,6 @@
 //! The descriptor sets or clouds in an array file.
 
-use std::collections::VecDeque;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::path::Path;
 
 use cfk_core::{DescriptorSet, Result, Row, ensure, limits};
 use ndarray::{Array1, Axis, Ix2};
@@ -194,31 +192,4 @@ fn read_weights(weights: &Array, values: &Array, item: Option<usize>) -> Result<
     let fits = matches!(found.strip_prefix(wanted), Some([] | [1]));
     ensure!(fits, Input, "the weights have the shape {found:?}, where {wanted:?} is wanted");
     Ok(weights.read(item, |weight| weight as f32)?.into_iter().collect())
-}
-
-/// The batches that were read last, kept open so that each item does not parse or inflate its
-/// file again.
-#[derive(Clone, Debug, Default)]
-pub struct OpenBatches(Arc<Mutex<VecDeque<OpenBatch>>>);
-
-type OpenBatch = (PathBuf, Arc<Batch>);
-
-impl OpenBatches {
-    const KEPT: usize = 4;
-
-    pub fn open(&self, path: &Path, item: Option<usize>) -> Result<Arc<Batch>> {
-        if item.is_none() {
-            return Batch::open(path).map(Arc::new);
-        }
-        let mut open = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, batch)) =
-            open.iter().find(|(known, _)| known.as_os_str() == path.as_os_str())
-        {
-            return Ok(batch.clone());
-        }
-        let batch = Arc::new(Batch::open(path)?);
-        open.truncate(Self::KEPT - 1);
-        open.push_front((path.to_owned(), batch.clone()));
-        Ok(batch)
-    }
 }

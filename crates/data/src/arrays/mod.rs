@@ -13,7 +13,7 @@ use flate2::bufread::DeflateDecoder;
 use ndarray::{ArrayD, IxDyn, ShapeBuilder};
 use rawzip::{CompressionMethod, ZipArchive, ZipArchiveEntryWayfinder};
 
-pub use batch::{Batch, OpenBatches};
+pub use batch::Batch;
 pub use gmm::read_gmm;
 pub use header::{Element, Header};
 

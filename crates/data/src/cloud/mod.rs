@@ -55,6 +55,7 @@ pub fn read(path: &Path, columns: Option<usize>) -> Result<Geometry> {
 pub fn from_depth(frame: &Frame, camera: Option<Intrinsics>) -> Option<Geometry> {
     let depth = frame.depth.as_ref()?;
     let (height, width) = depth.dim();
+    let camera = frame.camera.or(camera);
     // An image that holds the given principal point is a full frame, not a crop.
     let is_full =
         camera.is_some_and(|camera| camera.cx < width as f32 && camera.cy < height as f32);

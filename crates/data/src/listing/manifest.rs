@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use cfk_core::{Result, ensure};
+use cfk_core::{Result, ensure, pixel_box};
 use csv::{ReaderBuilder, StringRecord, StringRecordsIntoIter};
 
 use super::benchmarks;
@@ -15,6 +15,7 @@ use crate::{Kind, Row, Split};
 
 const INPUT_COLUMNS: [&str; 3] = ["color", "depth", "path"];
 const OTHER_COLUMNS: [&str; 7] = ["mask", "x0", "y0", "label", "instance", "split", "group"];
+const BOX_COLUMNS: [&str; 4] = ["left", "top", "width", "height"];
 /// Names that stand for a column only where the header lacks that column.
 const STAND_INS: [(&str, &str); 3] =
     [("image", "color"), ("class", "label"), ("category", "label")];
@@ -118,18 +119,15 @@ impl Header {
             record.get(at).map(clean).filter(|cell| !cell.is_empty())
         };
         let file = |name| cell(name).map(|cell| folder.join(cell.replace('\\', "/")));
-        let corner = match (cell("x0"), cell("y0")) {
-            (Some(x), Some(y)) => Some([pixel_position(x)?, pixel_position(y)?]),
-            (None, None) => None,
-            _ => refuse!("it has only one of x0 and y0"),
-        };
+        let corner = pixels(["x0", "y0"], cell)?.map(|corner| corner.map(|offset| offset as f32));
+        let edges = pixels(BOX_COLUMNS, cell)?;
         let split = |cell| {
             Split::named(cell).ok_or_else(|| {
                 invalid(format_args!("the split is {}, not train or test", quote(cell)))
             })
         };
         let row = Row {
-            color: file("color").filter(|_| kind == Kind::Frames),
+            color: file("color").filter(|_| kind == Kind::Frames || edges.is_some()),
             depth: file("depth").filter(|_| kind != Kind::Sets),
             mask: file("mask"),
             corner,
@@ -145,7 +143,12 @@ impl Header {
             Input,
             "it names no input file"
         );
-        Ok(benchmarks::number(row).named_after_first_file())
+        ensure!(edges.is_none() || row.path.is_none(), Input, "a set or a cloud takes no box");
+        let row = benchmarks::number(row).named_after_first_file();
+        match edges {
+            Some(edges) => Ok(row.boxed(pixel_box(edges)?)),
+            None => Ok(row),
+        }
     }
 
     /// A cell too many or too few would shift values into the wrong columns.
@@ -200,18 +203,34 @@ fn line_of(record: &StringRecord, text: &str) -> usize {
     1 + text[..text.len() - rest.len()].matches(end).count()
 }
 
-fn pixel_position(cell: &str) -> Result<f32> {
-    let may_be_thousands = matches!(cell.as_bytes(), [b'1'..=b'9', b'.' | b',', _, _, _]);
-    ensure!(
-        !may_be_thousands,
-        Input,
-        "{} could be thousands or decimals; write plain pixels",
-        quote(cell)
-    );
-    match cell.replace(',', ".").parse() {
-        Ok(position) if f32::is_finite(position) => Ok(position),
-        _ => refuse!("{} is not a pixel position for x0 or y0", quote(cell)),
+/// The numbers in columns that go together, unless all are empty.
+fn pixels<'a, const N: usize>(
+    names: [&'static str; N],
+    cell: impl Fn(&'static str) -> Option<&'a str>,
+) -> Result<Option<[f64; N]>> {
+    let cells: Vec<_> = names.into_iter().filter_map(cell).collect();
+    if cells.is_empty() {
+        return Ok(None);
     }
+    ensure!(cells.len() == N, Input, "it has only {} of {}", cells.len(), names.join(", "));
+    let may_be_thousands =
+        |cell: &str| matches!(cell.as_bytes(), [b'1'..=b'9', b'.' | b',', _, _, _]);
+    let has_decimals =
+        |mark| cells.iter().any(|cell| cell.contains(mark) && !may_be_thousands(cell));
+    let mut numbers = [0.0; N];
+    for ((number, name), cell) in numbers.iter_mut().zip(names).zip(&cells) {
+        ensure!(
+            !may_be_thousands(cell) || has_decimals(char::from(cell.as_bytes()[1])),
+            Input,
+            "{} could be thousands or decimals; write plain pixels",
+            quote(cell)
+        );
+        *number = match cell.replace(',', ".").parse::<f64>() {
+            Ok(position) if (position as f32).is_finite() => position,
+            _ => refuse!("{} is not a pixel position for {name}", quote(cell)),
+        };
+    }
+    Ok(Some(numbers))
 }
 
 fn records(text: &str, separator: u8) -> StringRecordsIntoIter<&[u8]> {
@@ -229,7 +248,11 @@ fn clean(cell: &str) -> &str {
 
 fn column_names(cells: &StringRecord) -> Vec<String> {
     let names: Vec<_> = cells.iter().map(column_name).collect();
+    let has_boxes = names.iter().any(|name| BOX_COLUMNS[..2].contains(&name.as_str()));
     let resolve = |name: &String| {
+        if !has_boxes && BOX_COLUMNS.contains(&name.as_str()) {
+            return format!("{name} without left and top");
+        }
         let stand_in = STAND_INS
             .iter()
             .find(|(alias, column)| name == alias && !names.iter().any(|name| name == column));
@@ -255,7 +278,7 @@ fn column_name(cell: &str) -> String {
 }
 
 fn is_known(name: &str) -> bool {
-    INPUT_COLUMNS.contains(&name) || OTHER_COLUMNS.contains(&name)
+    [&INPUT_COLUMNS[..], &OTHER_COLUMNS, &BOX_COLUMNS].iter().any(|names| names.contains(&name))
 }
 
 /// Spreadsheets capitalise words as they are typed, which would split a class in two. Single

@@ -20,15 +20,28 @@ use crate::{Images, ReadOptions, Row};
 pub const IMAGE_EXTENSIONS: &[&str] =
     &["png", "jpg", "jpeg", "tif", "tiff", "bmp", "webp", "pnm", "ppm", "pgm", "pbm", "pam"];
 
-pub fn read_frame(row: &Row, images: Images, options: &ReadOptions) -> Result<Frame> {
+/// Where the images of a frame are decoded.
+#[derive(Clone, Copy)]
+pub enum Threads {
+    Pool,
+    Caller,
+}
+
+pub fn read_frame(
+    row: &Row,
+    images: Images,
+    options: &ReadOptions,
+    threads: Threads,
+) -> Result<Frame> {
     let wanted_color = || {
         let path = row.color.as_deref().filter(|_| images != Images::Depth);
         path.map(|path| read_color(path, row.depth.is_some())).transpose()
     };
     let read_depth = || row.depth.as_deref().map(|path| depth::read(path, options)).transpose();
-    let (color, depth) = match images {
-        Images::Color => (wanted_color(), Ok(None)),
-        _ => rayon::join(wanted_color, read_depth),
+    let (color, depth) = match (images, threads) {
+        (Images::Color, _) => (wanted_color(), Ok(None)),
+        (_, Threads::Pool) => rayon::join(wanted_color, read_depth),
+        (_, Threads::Caller) => (wanted_color(), read_depth()),
     };
     let (color, mut depth) = (color?, depth?);
     let is_tagged = color.as_ref().is_some_and(|(_, tag)| *tag != Orientation::NoTransforms);
@@ -38,11 +51,11 @@ pub fn read_frame(row: &Row, images: Images, options: &ReadOptions) -> Result<Fr
     }
     let depth_tag = depth.as_ref().map_or(Orientation::NoTransforms, |depth| depth.orientation);
     let mut frame = Frame {
-        color: None,
         depth: depth.map(|depth| depth.millimetres),
         mask: row.mask.as_deref().map(read_mask).transpose()?,
         corner: row.corner_file.as_deref().map(read_location).transpose()?.or(row.corner),
         depth_unit_assumed: options.depth_scale.is_none() && !options.sun_depth,
+        ..Frame::default()
     };
     if let Some((image, tag)) = color {
         frame = add_color(frame, image, tag, depth_tag).map_err(|error| row.blame(error))?;

@@ -56,13 +56,7 @@ pub fn render(object: &Object, turn: f32, elevation: f32, random: &mut Pcg64Mcg)
         }
     }
     let corner = Some([cx + left, cy + top]);
-    Frame {
-        color: Some(color),
-        depth: Some(depth),
-        mask: Some(mask),
-        corner,
-        depth_unit_assumed: false,
-    }
+    Frame { color: Some(color), depth: Some(depth), mask: Some(mask), corner, ..Frame::default() }
 }
 
 /// The middle of the object, and about how far it reaches from there.

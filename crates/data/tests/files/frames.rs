@@ -234,3 +234,26 @@ fn an_xyz_image_gives_its_z_in_metres() {
     let frame = load([&[], &bytes, &[]], "bin", Images::Both, ReadOptions::default());
     assert_eq!(frame.unwrap().depth.unwrap(), array![[500.0, 0.0]]);
 }
+
+#[test]
+fn a_manifest_s_box_is_that_part_of_its_frame() {
+    let folder = Folder::new();
+    folder.write("c.png", encode(picture(8, 4), ImageFormat::Png));
+    folder.write("d.png", depth_png(4, 2, &[0, 700, 701, 702, 0, 900, 901, 4000]));
+    let open = |rows: &[&str]| {
+        let rows: String = rows.iter().map(|row| format!("c.png,d.png,{row}\n")).collect();
+        folder.write("m.csv", format!("color,depth,left,top,width,height\n{rows}"));
+        folder.open("m.csv", Kind::Frames)
+    };
+    let data = open(&["3.625,1.5,4.25,2", ",,,", "0,0,2,4"]).unwrap();
+    let [part, whole, holes] =
+        [0, 1, 2].map(|row| data.frame(&data.rows[row], Images::Both).unwrap());
+    assert!(data.rows[0].name.ends_with("c.png[4,2,4,2]"));
+    assert_eq!((part.depth.unwrap(), part.corner), (array![[901.0, 4000.0]], Some([2.0, 1.0])));
+    assert_eq!(part.color.unwrap(), whole.color.unwrap().slice(ndarray::s![2.., 4.., ..]));
+    assert_eq!(part.uncropped_depth, Some(702.0));
+    assert_eq!(holes.depth.unwrap(), array![[0.0], [0.0]]);
+    assert_refused(open(&["1,2,3,"]), &["line 2", "only 3 of left"]);
+    assert_refused(open(&["0.5,0.5,0.2,0.3"]), &["line 2", "fractions"]);
+    assert_refused(open(&["1.024,2,3,4"]), &["line 2", "thousands"]);
+}

@@ -82,7 +82,7 @@ impl FrameDescriptor for Size {
 
     fn describe(&self, frame: &Frame, silhouette: Option<&Silhouette>) -> Array2<f32> {
         let silhouette = silhouette.expect("a frame with depth has a silhouette");
-        let size = silhouette.size(&self.camera, frame.corner, &self.measurement);
+        let size = silhouette.size(frame.camera_or(&self.camera), frame.corner, &self.measurement);
         let mut centre = [0, 1, 2].map(|axis| (size[axis] + self.floors[axis]).ln());
         centre[0] *= self.height_weight;
         let [least, most] = self.spreads;

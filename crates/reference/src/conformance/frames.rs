@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cfk_core::{CfkModel, CfkSettings, Frame, Linear, Modality, Pca, Planes, Result};
+use cfk_core::{CfkModel, CfkSettings, Frame, Intrinsics, Linear, Modality, Pca, Planes, Result};
 use cfk_vision::prepare;
 use half::f16;
 use half::slice::HalfFloatSliceExt;
@@ -206,7 +206,10 @@ fn with_mask(frame: Frame) -> Frame {
 }
 
 fn unequal_frames() -> Vec<Frame> {
-    [(20, 23), (71, 45), (29, 29)].map(|(height, width)| samples::frame(height, width, 8)).into()
+    let mut frames =
+        [(20, 23), (71, 45), (29, 29)].map(|(rows, columns)| samples::frame(rows, columns, 8));
+    frames[1].camera = Some(Intrinsics { fx: 210.0, fy: 260.0, cx: 128.0, cy: 96.0 });
+    frames.into()
 }
 
 /// A frame of random size under a model of random sizes and modalities.

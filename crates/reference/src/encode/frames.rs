@@ -50,7 +50,8 @@ impl Encoder {
         frame.validate(&modalities)?;
         let mut seen = frame.clone();
         if settings.masked {
-            seen.depth = before_wall(frame, &settings.intrinsics).map(|depth| narrow(&depth));
+            seen.depth = before_wall(frame, frame.camera_or(&settings.intrinsics))
+                .map(|depth| narrow(&depth));
         }
         let unmasked = CfkSettings { masked: false, ..settings.clone() };
         self.vectors(&prepare::planes(&seen, &unmasked, &modalities)?)

@@ -136,7 +136,12 @@ impl FrameRecorder {
             let (width, height) = (crop.columns.len(), crop.rows.len());
             let start = match role {
                 Role::Color => layout.push_color(width, height)?,
-                _ => layout.push_depth(width, height, &self.encoder.settings, crop.corner)?,
+                _ => layout.push_depth(
+                    width,
+                    height,
+                    &self.encoder.settings.intrinsics,
+                    crop.corner,
+                )?,
             };
             places.push(Place { start, width, height });
         }

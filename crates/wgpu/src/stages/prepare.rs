@@ -1,7 +1,7 @@
 //! From raw images to planes on the device: hole filling, normals and resizing.
 
 use bytemuck::{Pod, Zeroable};
-use cfk_core::{CfkSettings, Frame, Modality, Planes, Result, ensure};
+use cfk_core::{CfkSettings, Frame, Intrinsics, Modality, Planes, Result, ensure};
 use cfk_shaders::Shader;
 use cfk_vision::prepare;
 use rayon::prelude::*;
@@ -52,6 +52,7 @@ struct Image {
     width: u32,
     height: u32,
     origin: [f32; 2],
+    focal_lengths: [f32; 2],
 }
 
 impl DevicePlanes {
@@ -100,7 +101,8 @@ impl DevicePlanes {
             let images = seen.iter().map(|image| image.view());
             let mut layout = Layout::new(most_bytes);
             for (image, frame) in images.clone().zip(frames) {
-                layout.push_depth(image.ncols(), image.nrows(), settings, frame.corner)?;
+                let camera = frame.camera_or(&settings.intrinsics);
+                layout.push_depth(image.ncols(), image.nrows(), camera, frame.corner)?;
             }
             let pixels = recording.upload_arrays("depth images", images)?;
             planes.add_shape(recording, settings, modalities, &Images { layout, pixels })?;
@@ -207,8 +209,6 @@ impl<'a> Resizer<'a> {
         let arguments = arguments![
             size,
             pixels,
-            fx: self.settings.intrinsics.fx,
-            fy: self.settings.intrinsics.fy,
             images: &self.images,
             planes: &planes,
             single_plane: &single_plane,
@@ -228,7 +228,7 @@ impl Layout {
 
     /// Adds a colour image, and returns its first word.
     pub fn push_color(&mut self, width: usize, height: usize) -> Result<usize> {
-        self.push(width, height, 3, [0.0; 2])
+        self.push(width, height, 3, [0.0; 2], [0.0; 2])
     }
 
     /// Adds a depth image, and returns its first word.
@@ -236,10 +236,10 @@ impl Layout {
         &mut self,
         width: usize,
         height: usize,
-        settings: &CfkSettings,
+        camera: &Intrinsics,
         corner: Option<[f32; 2]>,
     ) -> Result<usize> {
-        self.push(width, height, 4, settings.intrinsics.origin(corner, width, height))
+        self.push(width, height, 4, camera.origin(corner, width, height), [camera.fx, camera.fy])
     }
 
     fn push(
@@ -248,6 +248,7 @@ impl Layout {
         height: usize,
         bytes: usize,
         origin: [f32; 2],
+        focal_lengths: [f32; 2],
     ) -> Result<usize> {
         ensure!(
             width.max(height) <= MAX_SIDE,
@@ -266,6 +267,7 @@ impl Layout {
             width: width as u32,
             height: height as u32,
             origin,
+            focal_lengths,
         });
         self.words += (bytes * width * height).div_ceil(4);
         Ok(start)

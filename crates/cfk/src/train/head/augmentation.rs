@@ -84,6 +84,7 @@ fn with_margin(color: &Array3<u8>, margin: f32) -> Array3<u8> {
 }
 
 fn mirror(frame: Frame, camera: &Intrinsics) -> Frame {
+    let camera = *frame.camera_or(camera);
     let last_column = frame.depth.as_ref().map_or(0.0, |depth| depth.ncols() as f32 - 1.0);
     Frame {
         color: frame.color.map(flip),

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::hash::Hash;
 
-use cfk_core::{DescriptorSet, Error, Frame, Images, Kind, Modality, Result, Setting, ensure};
+use cfk_core::{
+    DescriptorSet, Error, Frame, Images, Kind, Modality, Result, Setting, ensure, median_depth,
+};
 use cfk_model::Requirements;
 use ndarray::{ArrayRef, Dimension};
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::input::check::{
-    self, check_depth_unit, check_kind, check_one, expect_kind, median_depth,
-};
+use crate::input::check::{self, check_depth_unit, check_kind, check_one, expect_kind};
 use crate::input::source::load_descriptors;
 use crate::job::pass::{Footprint, Pass};
 use crate::train::settings::training::Method;
@@ -33,6 +33,7 @@ struct Note {
     /// Of the decoded input, so that it also covers the options that it was read with.
     digest: u64,
     median_depth: Option<f32>,
+    uncropped_depth: Option<f32>,
     depth_unit_assumed: bool,
     modalities: Vec<Modality>,
     dimensions: usize,
@@ -123,7 +124,8 @@ impl Inventory {
     /// Checks the depth unit of `row` as a model with this `range` would.
     pub fn check_depth_unit(&self, row: usize, range: Option<[f32; 2]>) -> Result<()> {
         let note = &self.notes[&row];
-        check_depth_unit(note.median_depth.filter(|_| note.depth_unit_assumed), range)
+        let depth = note.median_depth.filter(|_| note.depth_unit_assumed);
+        check_depth_unit(depth, note.uncropped_depth, range)
     }
 
     /// The least and greatest of `known` and the median depths of `rows`.
@@ -180,12 +182,16 @@ impl Note {
         frame.validate(&modalities)?;
         let mut hash = Xxh3::new();
         frame.corner.map(|corner| corner.map(f32::to_bits)).hash(&mut hash);
+        if let Some(camera) = frame.camera {
+            [camera.fx, camera.fy, camera.cx, camera.cy].map(f32::to_bits).hash(&mut hash);
+        }
         frame.color.iter().for_each(|color| absorb(&mut hash, color));
         frame.depth.iter().for_each(|depth| absorb(&mut hash, depth));
         frame.mask.iter().for_each(|mask| absorb(&mut hash, mask));
         Ok(Self {
             digest: hash.digest(),
             median_depth: median_depth(frame),
+            uncropped_depth: frame.uncropped_depth,
             depth_unit_assumed: frame.depth_unit_assumed,
             modalities,
             dimensions: 0,
