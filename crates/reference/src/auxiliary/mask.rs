@@ -4,7 +4,7 @@ use cfk_core::{Frame, Intrinsics};
 use ndarray::{Array2, ArrayRef2};
 
 use super::plane::{Pixel, Plane};
-use super::sampling::quantile;
+use super::sampling::{quantile, stratified};
 
 /// Row and column.
 type Place = (usize, usize);
@@ -57,35 +57,117 @@ pub fn places((height, width): Place) -> impl Iterator<Item = Place> {
 
 fn automatic(depth: &ArrayRef2<f32>) -> Option<Array2<bool>> {
     let (height, width) = depth.dim();
-    let is_interior =
-        |(v, u): Place| 8 * v.min(height - 1 - v) >= height && 8 * u.min(width - 1 - u) >= width;
+    let all = pixels(depth, |_| true);
+    let sample = stratified(&all, all.len().min(1024));
+    let limit = far_limit(&sample, depth.dim())?;
     let edges = [depth.row(0), depth.row(height - 1), depth.column(0), depth.column(width - 1)];
     let holes = edges.iter().flatten().filter(|&&depth| is_hole(depth)).count();
-    let foreground = if 2 * holes > edges.iter().map(|edge| edge.len()).sum() {
-        depth.mapv(|depth| !is_hole(depth))
-    } else {
-        let (plane, filled) =
-            (Plane::ransac(&pixels(depth, |at| !is_interior(at)))?, filled(depth));
-        let residual = |(v, u)| plane.residual([u as f64, v as f64, filled[(v, u)]]);
-        Array2::from_shape_fn(depth.dim(), |place| residual(place) > 0.012)
+    let is_cut_out = 2 * holes > edges.iter().map(|edge| edge.len()).sum();
+    let is_border = |pixel: &Pixel| !is_interior(place_of(pixel), depth.dim());
+    let border = Vec::from_iter(all.into_iter().filter(|at| is_border(at) && at[2] <= limit));
+    let plane = Plane::ransac(&border)
+        .filter(|plane| !is_cut_out && is_background(plane, &sample, depth, limit));
+    let object = match plane.and_then(|plane| before_plane(depth, &plane, limit)) {
+        Some(object) => object,
+        None if is_cut_out || limit.is_finite() => near_layer(depth, limit),
+        None => return None,
     };
-
-    let (labels, mut interior) = (components(&foreground), vec![0; depth.len()]);
-    for place in places(depth.dim()).filter(|&at| foreground[at] && is_interior(at)) {
-        interior[labels[place]] += 1;
-    }
-    let best = (0..depth.len()).filter(|&label| interior[label] > 0);
-    let best = best.max_by_key(|&label| (interior[label], label))?;
-    let object = labels.mapv(|label| label == best);
-    if 100 * object.iter().filter(|&&on| on).count() < 2 * depth.len() {
-        return None;
-    }
 
     let (labels, mut is_open) = (components(&object), vec![false; depth.len()]);
     for (v, u) in places(depth.dim()).filter(|&at| !object[at]) {
         is_open[labels[(v, u)]] |= v == 0 || u == 0 || v == height - 1 || u == width - 1;
     }
     Some(labels.mapv(|label| !is_open[label]))
+}
+
+fn place_of(&[u, v, _]: &Pixel) -> Place {
+    (v as usize, u as usize)
+}
+
+fn is_inner(at: usize, side: usize) -> bool {
+    8 * at.min(side - 1 - at) >= side
+}
+
+fn is_interior((v, u): Place, (height, width): Place) -> bool {
+    is_inner(v, height) && is_inner(u, width)
+}
+
+fn far_limit(sample: &[Pixel], size: Place) -> Option<f64> {
+    let interior = sample.iter().filter(|pixel| is_interior(place_of(pixel), size));
+    let front = quantile(interior.map(|pixel| pixel[2]), 0.25)?;
+    let mut depths = Vec::from_iter(sample.iter().map(|at| at[2]).filter(|&z| z >= front));
+    depths.sort_by(f64::total_cmp);
+    let step = sample.len() / 100 + 1;
+    let gap = (step..depths.len()).find(|&far| depths[far] > 1.15 * depths[far - step]);
+    Some(gap.map_or(f64::INFINITY, |far| 1.15 * depths[far - step]))
+}
+
+fn is_background(plane: &Plane, sample: &[Pixel], depth: &ArrayRef2<f32>, limit: f64) -> bool {
+    let size = depth.dim();
+    let is_inlier = |pixel: &&Pixel| plane.residual(**pixel).abs() < 0.008;
+    let fraction = |zone: &dyn Fn(Place) -> bool| {
+        let zone = || sample.iter().filter(|pixel| zone(place_of(pixel)));
+        zone().filter(is_inlier).count() as f64 / zone().count() as f64
+    };
+    let interior = fraction(&|at| is_interior(at, size));
+    let border = fraction(&|at| !is_interior(at, size));
+    let corners = fraction(&|(v, u)| !is_inner(v, size.0) && !is_inner(u, size.1));
+    let behind = sample.iter().filter(|&&at| (0.008..0.05).contains(&-plane.residual(at))).count();
+    6 * behind < sample.iter().filter(is_inlier).count()
+        && (border > 2.0 * interior
+            || (border > interior
+                && corners > 0.25
+                && !(interior > 0.5 && has_outline(depth, plane, limit))))
+}
+
+fn has_outline(depth: &ArrayRef2<f32>, plane: &Plane, limit: f64) -> bool {
+    let is_far = Array2::from_shape_fn(depth.dim(), |(v, u)| {
+        let z = f64::from(depth[(v, u)]);
+        let is_inlier = plane.residual([u as f64, v as f64, z]).abs() < 0.008;
+        (!is_hole(depth[(v, u)]) && (z > limit || is_inlier)).then_some(z > limit)
+    });
+    [is_far.view(), is_far.t()].iter().any(|image| {
+        let alternating = image.rows().into_iter().filter(|line| {
+            let mut runs = Vec::from_iter(line.iter().flatten());
+            runs.dedup();
+            runs.len() >= 3
+        });
+        3 * alternating.count() > image.nrows()
+    })
+}
+
+fn before_plane(depth: &ArrayRef2<f32>, plane: &Plane, limit: f64) -> Option<Array2<bool>> {
+    let (size, filled) = (depth.dim(), filled(depth));
+    let foreground = Array2::from_shape_fn(size, |(v, u)| {
+        filled[(v, u)] <= limit && plane.residual([u as f64, v as f64, filled[(v, u)]]) > 0.012
+    });
+    let labels = components(&foreground);
+    let (mut whole, mut interior) = (vec![0; depth.len()], vec![0; depth.len()]);
+    for place in places(size).filter(|&at| foreground[at]) {
+        whole[labels[place]] += 1;
+        interior[labels[place]] += usize::from(is_interior(place, size));
+    }
+    let best = (0..depth.len()).filter(|&label| interior[label] > 0);
+    let best = best.max_by_key(|&label| (interior[label], label))?;
+    let groups =
+        components(&Array2::from_shape_fn(size, |at| foreground[at] || is_hole(depth[at])));
+    let object = Array2::from_shape_fn(size, |at| {
+        let is_linked = groups[at] == groups[(best / size.1, best % size.1)];
+        labels[at] == best || (is_linked && 2 * interior[labels[at]] > whole[labels[at]])
+    });
+    (100 * object.iter().filter(|&&on| on).count() >= 2 * depth.len()).then_some(object)
+}
+
+fn near_layer(depth: &ArrayRef2<f32>, limit: f64) -> Array2<bool> {
+    Array2::from_shape_fn(depth.dim(), |(v, u)| {
+        let meets_layer = |down: isize, across: isize| {
+            let place =
+                |step| (v.wrapping_add_signed(down * step), u.wrapping_add_signed(across * step));
+            let first = (0..).map_while(|step| depth.get(place(step))).find(|&&z| !is_hole(z));
+            first.is_some_and(|&z| f64::from(z) <= limit)
+        };
+        (meets_layer(0, -1) && meets_layer(0, 1)) || (meets_layer(-1, 0) && meets_layer(1, 0))
+    })
 }
 
 /// Labels each 4-connected region of equal values with the index of its first pixel, by passing the

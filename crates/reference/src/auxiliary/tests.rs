@@ -34,6 +34,16 @@ fn frames() -> Vec<(String, Frame, bool)> {
     let cut_out = with_depth(&|depth| depth.mapv_inplace(|z| z * f32::from(z < 665.0)));
     let in_holes = with_depth(&|depth| depth.slice_mut(s![30..40, 30..40]).fill(f32::NAN));
     let mask = Array2::from_shape_fn((70, 93), |(v, u)| v / 10 == 3 && u / 10 == 3);
+    let hand = with_depth(&|depth| {
+        *depth = Array2::from_shape_fn((70, 93), |(v, u)| match (v, u % 36) {
+            (45..60, 5..25) => 780.0,
+            (30.., _) | (_, ..21) => 820.0,
+            (20.., _) | (_, ..25) => 0.0,
+            _ => 1200.0 + 20.0 * u as f32,
+        });
+    });
+    let mut in_pieces = on_a_wall(|v, u| (25..40).contains(&v) && u % 30 > 12);
+    in_pieces.depth.iter_mut().for_each(|depth| depth.slice_mut(s![30..35, 28..45]).fill(0.0));
     let named = [
         ("no corner", Frame { corner: None, ..usual.clone() }, true),
         ("thinned pixels", samples::frame(330, 450, 2), true),
@@ -51,6 +61,8 @@ fn frames() -> Vec<(String, Frame, bool)> {
             on_a_wall(|v, u| v / 20 == u / 20 && (20..60).contains(&v)),
             true,
         ),
+        ("a hand that fills the border", hand, true),
+        ("pieces with holes between them", in_pieces, true),
         ("a speck", on_a_wall(|v, u| v / 11 == 3 && u / 11 == 3), false),
         ("a speck of over 2%", on_a_wall(|v, u| v / 12 == 3 && u / 12 == 3), true),
         ("a bare wall", on_a_wall(|_, _| false), false),

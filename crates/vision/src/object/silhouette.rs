@@ -4,20 +4,15 @@ use std::sync::OnceLock;
 
 use cfk_core::constants::{BUILT_IN, DepthSampling, expect_built_in};
 use cfk_core::{Frame, Intrinsics, Result, ensure};
-use ndarray::{Array2, ArrayView2, Zip};
+use ndarray::{Array2, ArrayView2};
 use serde::{Deserialize, Serialize};
 
+use super::foreground::foreground;
+use super::pixels::pixels;
 use super::plane::{Pixel, Plane, PlaneFit};
 use crate::depth::holes::fill_holes;
 use crate::sampling::evenly;
 
-/// How far in front of the background the object starts, as a fraction of the background's depth.
-const LEAD: f64 = 0.012;
-/// The border that is taken to show the background, as a fraction of each side.
-const BORDER: usize = 8;
-/// Anything under this fraction of the image is noise on a surface that fills it.
-const LEAST_FRACTION: usize = 50;
-const MOST_PIXELS: usize = BUILT_IN.depth_sampling.listed;
 const SAMPLES: usize = BUILT_IN.depth_sampling.sampled;
 
 /// How an object's [size](Silhouette::size) is measured.
@@ -66,14 +61,14 @@ pub struct Silhouette<'a> {
 }
 
 impl<'a> Silhouette<'a> {
-    /// The frame's mask. Without one, or if it is empty, the largest thing in front of the plane at
-    /// the image's border, or among holes; failing that, the whole image. `None` if the frame has no depth.
+    /// The frame's mask. Without one, or if it is empty, what stands in front of the background;
+    /// failing that, the whole image. `None` if the frame has no depth.
     pub fn of(frame: &'a Frame) -> Option<Self> {
         let depth = frame.depth.as_ref()?.view();
         let given = frame.mask.as_ref().map(|mask| rescale(mask.view(), depth.dim()));
         let (filled, object, distance) = Default::default();
         let mask =
-            given.filter(|mask| mask.iter().any(|&on| on)).or_else(|| derive(depth, &filled));
+            given.filter(|mask| mask.iter().any(|&on| on)).or_else(|| foreground(depth, &filled));
         let mask = mask.unwrap_or_else(|| Array2::from_elem(depth.dim(), true));
         Some(Self { depth, mask, filled, object, distance })
     }
@@ -151,68 +146,6 @@ pub fn rescale(mask: ArrayView2<bool>, (height, width): (usize, usize)) -> Array
         line.iter_mut().zip(&columns).for_each(|(on, &column)| *on = source[column]);
     }
     rescaled
-}
-
-fn derive(depth: ArrayView2<f32>, filled: &OnceLock<Array2<f32>>) -> Option<Array2<bool>> {
-    let (height, width) = depth.dim();
-    let inner = |side: usize| side.div_ceil(BORDER)..side - side.div_ceil(BORDER);
-    let (rows, columns) = (inner(height), inner(width));
-    let is_inner = |(row, column)| rows.contains(&row) && columns.contains(&column);
-    let sides = (0..height).flat_map(|row| [(row, 0), (row, width - 1)]);
-    let edge = sides.chain((0..width).flat_map(|column| [(0, column), (height - 1, column)]));
-    let holes = edge.clone().filter(|&place| !Frame::is_distance(depth[place])).count();
-    // A background that was removed, or is out of range, leaves an edge that is mostly holes.
-    let mut in_front = if holes > height + width {
-        depth.mapv(Frame::is_distance)
-    } else {
-        let plane = Plane::fit(&pixels(depth, |place| !is_inner(place)), &PlaneFit::default())?;
-        Zip::indexed(filled.get_or_init(|| fill_holes(depth))).map_collect(
-            |(row, column), &depth| plane.lead(&[column as f64, row as f64, depth.into()]) > LEAD,
-        )
-    };
-    let things = ndarray::indices(depth.dim()).into_iter().map(|seed| take(&mut in_front, seed));
-    let object = things.max_by_key(|thing| thing.iter().filter(|&&at| is_inner(at)).count())?;
-    if object.len() * LEAST_FRACTION < depth.len() {
-        return None;
-    }
-    // What cannot be reached from the image's edge is the object, or lies within it like the
-    // bottom of a bowl.
-    let mut unreached = Array2::from_elem(depth.dim(), true);
-    object.iter().for_each(|&place| unreached[place] = false);
-    edge.for_each(|seed| drop(take(&mut unreached, seed)));
-    object.iter().for_each(|&place| unreached[place] = true);
-    Some(unreached)
-}
-
-/// Clears and lists the true pixels that are connected to `seed`.
-fn take(mask: &mut Array2<bool>, seed: (usize, usize)) -> Vec<(usize, usize)> {
-    let mut claim = |place| mask.get_mut(place).is_some_and(std::mem::take);
-    let (mut taken, mut next) = (Vec::from_iter(claim(seed).then_some(seed)), 0);
-    while let Some(&(row, column)) = taken.get(next) {
-        let (above, left) = (row.wrapping_sub(1), column.wrapping_sub(1));
-        let around = [(above, column), (row + 1, column), (row, left), (row, column + 1)];
-        taken.extend(around.into_iter().filter(|&place| claim(place)));
-        next += 1;
-    }
-    taken
-}
-
-/// The wanted pixels that are not holes; of many, an even sample.
-fn pixels(depth: ArrayView2<f32>, wanted: impl Fn((usize, usize)) -> bool) -> Vec<Pixel> {
-    let is_found = |&(at, &z): &((usize, usize), &f32)| wanted(at) && Frame::is_distance(z);
-    let found = || depth.indexed_iter().filter(is_found);
-    let pixel = |((row, column), &z): ((usize, usize), &f32)| [column as f64, row as f64, z.into()];
-    let step = if depth.len() <= MOST_PIXELS { 1 } else { found().count() / MOST_PIXELS + 1 };
-    if step > 1 {
-        return found().step_by(step).map(pixel).collect();
-    }
-    // Row by row is several times faster than an indexed iterator.
-    let mut pixels = Vec::with_capacity(depth.len().min(MOST_PIXELS));
-    for (row, line) in depth.rows().into_iter().enumerate() {
-        let all = line.into_iter().enumerate().map(|(column, z)| ((row, column), z));
-        all.filter(is_found).for_each(|found| pixels.push(pixel(found)));
-    }
-    pixels
 }
 
 fn quantile(pixels: &[Pixel], fraction: f64, value: impl Fn(&Pixel) -> f64) -> Option<f64> {
