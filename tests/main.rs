@@ -18,3 +18,4 @@ mod sandbox;
 mod sets;
 mod stored;
 mod tuned;
+mod understood;

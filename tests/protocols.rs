@@ -186,5 +186,11 @@ fn test_frames_may_lie_farther_away_only_if_the_unit_is_given_and_copies_are_rep
     frames.iter_mut().for_each(|frame| frame.depth_unit_assumed = false);
     let summary = evaluate(&frames).unwrap().summary;
     assert_eq!(summary.test, 10.0);
-    assert_eq!(summary.caveats, ["Test rows whose input is also that of a training row: 1."]);
+    assert_eq!(
+        summary.caveats,
+        [
+            "Test rows whose input is also that of a training row: 1.",
+            "Test rows whose group or instance is also in training: 1."
+        ]
+    );
 }

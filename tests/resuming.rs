@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use cfk::eval::Protocol;
 use cfk::formats::Dataset;
-use cfk::input::InMemory;
+use cfk::input::{InMemory, Kind};
 use cfk::job::{Progress, Step};
 use cfk::{Error, Job, Result};
 
@@ -128,4 +128,27 @@ fn work_stays_until_the_model_is_saved() {
     assert_eq!(sandbox.list(".").len(), 1);
     engine.train(&dataset, &training, job).unwrap();
     assert_eq!(sandbox.list(".").len(), 0);
+}
+
+#[test]
+fn an_image_that_is_edited_midway_stops_the_job_and_leaves_no_trace() {
+    let sandbox = Sandbox::rendered();
+    let dataset = Dataset::open(&sandbox.join("objects").into(), Kind::Frames, Default::default());
+    let (dataset, scratch) = (dataset.unwrap(), sandbox.join("work"));
+    let train = |job: Job| cpu().train(&dataset, &small_training(), job);
+    let image = Sandbox::image(0, "crop");
+    let (original, clean) = (sandbox.read(&image), train(Job::default()).unwrap());
+    let mut edited = image::load_from_memory(&original).unwrap();
+    edited.invert();
+    let edit = |step: Step| {
+        if step.stage == "rgb: mixture" {
+            edited.save(sandbox.join(&image)).unwrap();
+        }
+        ControlFlow::Continue(())
+    };
+    let job = Job { scratch: Some(&scratch), ..Job::default() };
+    let error = train(Job { progress: Progress::new(&edit), ..job }).unwrap_err().to_string();
+    assert!(error.contains(&image) && error.contains("changed"), "{error}");
+    sandbox.write(&image, original);
+    assert!(train(job).unwrap() == clean);
 }

@@ -19,6 +19,7 @@ pub struct Terminal {
     bar: ProgressBar,
     last_logged: Mutex<Instant>,
     interrupted: Arc<AtomicBool>,
+    outlasts_reader: AtomicBool,
 }
 
 impl Terminal {
@@ -35,7 +36,12 @@ impl Terminal {
                 std::process::exit(130);
             }
         });
-        Self { bar, last_logged: Mutex::new(Instant::now()), interrupted }
+        Self {
+            bar,
+            last_logged: Mutex::new(Instant::now()),
+            interrupted,
+            outlasts_reader: false.into(),
+        }
     }
 
     pub fn interrupted(&self) -> bool {
@@ -70,13 +76,19 @@ impl Terminal {
         self.bar.finish_and_clear();
     }
 
-    /// Writes a line of results. A closed pipe cancels the job.
+    /// For a job that also writes files: a closed pipe then ends only its printing.
+    pub fn outlast_reader(&self) {
+        self.outlasts_reader.store(true, Ordering::Relaxed);
+    }
+
+    /// Writes a line of results. A closed pipe cancels the job, unless that outlasts its reader.
     pub fn print(&self, line: impl Display) -> Result<()> {
         let write = || writeln!(io::stdout(), "{line}");
         let written = if io::stdout().is_terminal() { self.bar.suspend(write) } else { write() };
-        written.map_err(|cause| match cause.kind() {
-            ErrorKind::BrokenPipe => Error::Cancelled,
-            _ => Error::file("standard output", cause),
+        written.or_else(|cause| match cause.kind() {
+            ErrorKind::BrokenPipe if self.outlasts_reader.load(Ordering::Relaxed) => Ok(()),
+            ErrorKind::BrokenPipe => Err(Error::Cancelled),
+            _ => Err(Error::file("standard output", cause)),
         })
     }
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use cfk::backend::Backend;
 use cfk::cpu::CpuBackend;
 use cfk::device::{EngineOptions, Kernels};
-use cfk::job::Progress;
+use cfk::job::{Overview, Progress};
 use cfk::{Device, Engine, Error, Job, Precision, Result};
 use clap::Args;
 
@@ -101,6 +101,8 @@ impl JobArgs {
     ) -> Result<T> {
         let skip = |error: &Error| terminal.note(format_args!("skipped {}", explain(error)));
         let skip_bad = self.skip_bad.then_some(&skip as _);
+        let tell =
+            |found: &Overview| found.to_string().lines().for_each(|line| terminal.note(line));
         self.device.run(terminal, |engine| {
             let show = |step: cfk::job::Step| {
                 pass_on_notices(engine, terminal);
@@ -108,7 +110,7 @@ impl JobArgs {
             };
             let progress = Progress::new(&show);
             let memory = self.memory.unwrap_or(Job::default().memory);
-            work(engine, Job { progress, skip_bad, memory, scratch })
+            work(engine, Job { progress, skip_bad, overview: Some(&tell), memory, scratch })
         })
     }
 }

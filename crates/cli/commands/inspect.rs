@@ -1,10 +1,10 @@
 //! `cfk-gpu inspect`.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use cfk::formats::{Dataset, write_npy};
 use cfk::input::{Images, Kind, Modality, Row};
+use cfk::job::create_folder;
 use cfk::model::{CfkSettings, Features};
 use cfk::vision::prepare;
 use cfk::{Encoder, Error, Frame, Model, Result};
@@ -70,6 +70,10 @@ impl Inspect {
 
     fn show(&self, inspector: Inspector, terminal: &Terminal) -> Result<()> {
         let rows = &inspector.dataset.rows;
+        if let Some(folder) = &self.dump {
+            terminal.outlast_reader();
+            create_folder(folder).map_err(|cause| Error::file(folder, cause))?;
+        }
         for (index, row) in rows.iter().enumerate() {
             if terminal.interrupted() {
                 return Err(Error::Cancelled);
@@ -102,7 +106,7 @@ impl Inspect {
         let paths =
             Vec::from_iter(arrays.iter().map(|(name, _)| folder.join(format!("{name}.npy"))));
         refuse_overwriting(&paths, self.inputs(dataset))?;
-        fs::create_dir_all(folder).map_err(|cause| Error::file(folder, cause))?;
+        create_folder(folder).map_err(|cause| Error::file(folder, cause))?;
         paths.iter().zip(arrays).try_for_each(|(path, (_, array))| write_npy(path, array.view()))
     }
 }

@@ -8,11 +8,10 @@ mod inspection;
 mod picture;
 mod sheets;
 
-use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use cfk::job::AtomicFile;
+use cfk::job::{AtomicFile, create_folder};
 use cfk::{Error, Result};
 
 pub use evaluation::{EVALUATION_FILES, files as evaluation};
@@ -34,8 +33,7 @@ impl<const N: usize> Destination<N> {
     ) -> Result<Self> {
         let paths = names.map(|name| folder.join(name));
         refuse_overwriting(&paths, inputs)?;
-        fs::create_dir_all(folder)
-            .map_err(|cause| Error::io(folder, "cannot be written", cause))?;
+        create_folder(folder).map_err(|cause| Error::io(folder, "cannot be written", cause))?;
         paths.iter().try_for_each(|path| AtomicFile::create(path).map(drop))?;
         Ok(Self(paths))
     }
@@ -48,7 +46,7 @@ impl<const N: usize> Destination<N> {
             Ok(output)
         };
         let files = self.0.iter().zip(&contents).map(write).collect::<Result<Vec<_>>>()?;
-        files.into_iter().try_for_each(AtomicFile::commit)?;
+        AtomicFile::commit_together(files)?;
         terminal.note(format_args!("wrote the report to {}", self.0[0].display()));
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! Output arrays, and beside them the index of their inputs and the list of their parts.
 
 use std::borrow::Cow;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufWriter, Seek, Write};
 use std::path::{Path, PathBuf};
 
@@ -109,22 +109,10 @@ impl FeatureWriter {
             self.values.rewind()?;
             self.values.write_all(&npy_header(self.dtype, &[self.rows, self.columns]))?;
             self.values.flush()?;
-            self.lines.flush()?;
-            self.features.file().sync_all()?;
-            self.index.file().sync_all()?;
-            self.parts.file().sync_all()?;
-            // A kill between the moves must not leave the old lists beside the new features.
-            [&self.index, &self.parts].iter().try_for_each(|side| {
-                match fs::remove_file(side.path()) {
-                    Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
-                    removed => removed,
-                }
-            })
+            self.lines.flush()
         };
         complete().map_err(unwritable(self.features.path()))?;
-        self.features.commit()?;
-        self.index.commit()?;
-        self.parts.commit()?;
+        AtomicFile::commit_together(vec![self.features, self.index, self.parts])?;
         Ok(self.rows)
     }
 }

@@ -16,7 +16,7 @@ pub use cues::Cue;
 pub use extractors::cue::CueModel;
 pub use extractors::extractor::{Extractor, Kernel, Requirements, Span};
 pub use features::{Features, Joined, Part};
-pub use file::atomic::AtomicFile;
+pub use file::atomic::{AtomicFile, create_folder};
 pub use file::format::FORMAT_VERSION;
 pub use group::Group;
 pub use head::calibration::Calibration;

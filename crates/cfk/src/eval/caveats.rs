@@ -20,8 +20,8 @@ pub struct Coverage<'a> {
     /// The number of trials in the protocol, and of those that have something to test.
     pub planned: usize,
     pub possible: usize,
-    /// Test rows, over all trials, that are copies of training rows.
-    pub repeated: usize,
+    /// What is amiss between the sides of the trials.
+    pub overlap: Vec<String>,
     /// The trials that are run.
     pub trials: &'a [Trial<'a>],
 }
@@ -61,6 +61,7 @@ impl Coverage<'_> {
         };
         let mut caveats = Vec::from_iter(benchmark.as_ref().and_then(|whole| self.missing(whole)));
         caveats.extend(self.left_out());
+        caveats.extend_from_slice(&self.overlap);
         caveats.extend(self.leaks());
         let comparable = caveats.is_empty()
             && (self.trials.len() == 10 || *self.protocol == Protocol::WashingtonInstance);
@@ -106,7 +107,6 @@ impl Coverage<'_> {
             (self.selected - self.usable.len(), "Bad inputs that were skipped".to_owned()),
             (unsplit, "Rows that were left out because they are in neither split".into()),
             (reserved, "Rows of the `test` split, which cross-validation leaves alone".into()),
-            (self.repeated, "Test rows whose input is also that of a training row".into()),
             (untrained, "Test rows that were left out because nothing trains their class".into()),
             (planned - possible, format!("Trials, of {planned}, that have nothing to test")),
             (possible - trials.len(), format!("Trials, of {planned}, that were not asked for")),

@@ -4,6 +4,7 @@ pub(crate) mod ablation;
 pub(crate) mod accuracies;
 pub(crate) mod caveats;
 pub(crate) mod mistakes;
+pub(crate) mod overlap;
 pub(crate) mod protocol;
 pub(crate) mod result;
 pub(crate) mod run;

@@ -1,21 +1,20 @@
 //! Running an experiment's trials.
 
-use std::collections::HashSet;
-
 use cfk_core::{Result, ensure};
 
 use super::ablation::Ablation;
 use super::accuracies::Accuracies;
 use super::caveats::Coverage;
-use super::mistakes;
 use super::protocol::{Protocol, Trial};
 use super::result::{Evaluation, Outcome, Point, Series, Summary, TrialResult};
 use super::scores::{TrialScores, mean_and_deviation, position};
+use super::{mistakes, overlap};
 use crate::device::engine::Engine;
 use crate::input::source::Source;
 use crate::job::options::Job;
 use crate::train::head::classes::Classes;
 use crate::train::session::state::Session;
+use crate::train::session::unchanged::Unchanged;
 use crate::train::settings::record::record;
 use crate::train::settings::training::Training;
 
@@ -51,6 +50,7 @@ impl Engine {
     ) -> Result<Evaluation> {
         let (protocol, rows) = (&experiment.protocol, source.rows());
         let selected = protocol.select(rows)?;
+        let source = &Unchanged::new(source);
         let session = Session::open(self, source, &selected, training, job)?;
         let usable = &session.inventory.rows();
         let mut trials = protocol.trials(rows, usable, training.seed)?;
@@ -80,16 +80,6 @@ impl Engine {
             };
             trial.test.iter().try_for_each(check)?;
         }
-        let repeated = |trial: &Trial| {
-            let trained = HashSet::<u64>::from_iter(session.inventory.digests(&trial.train));
-            session
-                .inventory
-                .digests(&trial.test)
-                .iter()
-                .filter(|&test| trained.contains(test))
-                .count()
-        };
-        let repeated = trials.iter().map(repeated).sum();
         let coverage = Coverage {
             protocol,
             training,
@@ -98,7 +88,7 @@ impl Engine {
             usable,
             planned,
             possible,
-            repeated,
+            overlap: overlap::caveats(protocol, rows, &session.inventory, trials),
             trials,
         };
         let (paper, caveats) = coverage.assess();

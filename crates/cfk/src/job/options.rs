@@ -4,6 +4,8 @@ use std::path::Path;
 
 use cfk_core::{Error, Progress};
 
+use super::overview::Overview;
+
 /// How a long job runs. Nothing here changes a vector or a model.
 #[derive(Clone, Copy)]
 pub struct Job<'a> {
@@ -12,6 +14,8 @@ pub struct Job<'a> {
     /// Hears of each input that cannot be used, which is then left out. Without it, the first
     /// such input ends the job.
     pub skip_bad: Option<&'a (dyn Fn(&Error) + Sync)>,
+    /// Hears what a training or an evaluation understood of its data, before it learns anything.
+    pub overview: Option<&'a (dyn Fn(&Overview) + Sync)>,
     /// The bytes of memory that the job may use. For training, too few are an error before the
     /// work starts; encoding sizes its batches by it, and holds the model besides.
     pub memory: u64,
@@ -22,7 +26,13 @@ pub struct Job<'a> {
 
 impl Default for Job<'_> {
     fn default() -> Self {
-        Self { progress: Progress::default(), skip_bad: None, memory: 2 << 30, scratch: None }
+        Self {
+            progress: Progress::default(),
+            skip_bad: None,
+            overview: None,
+            memory: 2 << 30,
+            scratch: None,
+        }
     }
 }
 

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use super::head::classes::Classes;
 use super::head::fusion::Fusion;
 use super::session::state::Session;
+use super::session::unchanged::Unchanged;
 use super::settings::record::record;
 use super::settings::training::Training;
 use super::trainer::{MixtureFit, Trainer};
@@ -83,6 +84,7 @@ impl Engine {
         };
         labels(&rows)?;
 
+        let source = &Unchanged::new(source);
         let session = Session::open(self, source, &rows, training, job)?;
         let rows = session.inventory.rows();
         let classes = Some(Classes::new(&labels(&rows)?)).filter(|found| found.labels.len() > 1);

@@ -108,3 +108,41 @@ fn a_collection_of_washingtons_size_holds_out_one_object_of_each_category() {
         51
     );
 }
+
+#[test]
+fn runs_that_finish_together_leave_the_files_of_one() {
+    let folder = Folder::new();
+    for _ in 0..20 {
+        let ready = std::sync::Barrier::new(3);
+        let run = |number: u8| {
+            let path = folder.path("a.npy");
+            let mut writer = FeatureWriter::create(&path, &parts(1), Dtype::F32, 1).unwrap();
+            let row = Row { name: format!("run {number}"), ..Row::default() };
+            writer.push(&row, &[number.into()]).unwrap();
+            ready.wait();
+            writer.finish().unwrap();
+        };
+        std::thread::scope(|scope| {
+            (0..3).for_each(|number| drop(scope.spawn(move || run(number))))
+        });
+        let index = fs::read_to_string(folder.path("a.index.csv")).unwrap();
+        assert!(index.contains(&format!("run {}", read_back(&folder, "a.npy")[[0, 0]])), "{index}");
+        assert_eq!(fs::read_dir(folder.path("")).unwrap().count(), 3);
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn an_output_is_written_through_links_to_nothing() {
+    let (folder, values) = (Folder::new(), array![[1.0, 2.0]]);
+    let link = |name, target| std::os::unix::fs::symlink(target, folder.path(name)).unwrap();
+    link("out", "disk/run");
+    link("a.npy", "b.npy");
+    link("b.npy", "out/c.npy");
+    link("circle.npy", "circle.npy");
+    cfk_model::create_folder(&folder.path("out/")).unwrap();
+    write_npy(&folder.path("a.npy"), values.view().into_dyn()).unwrap();
+    assert_eq!(read_back(&folder, "disk/run/c.npy"), values);
+    assert!(folder.path("a.npy").is_symlink() && folder.path("b.npy").is_symlink());
+    assert_refused(write_npy(&folder.path("circle.npy"), values.view().into_dyn()), &["written"]);
+}

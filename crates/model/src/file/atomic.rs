@@ -2,8 +2,10 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::Duration;
 
 use cfk_core::{Error, Result};
 use tempfile::NamedTempFile;
@@ -31,7 +33,7 @@ impl AtomicFile {
         }
         let unwritable = |cause| Error::io(path, "cannot be written", cause);
         // Resolving a link keeps the link and replaces what it points to.
-        let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+        let target = follow_links(path);
         let previous = match fs::metadata(&target) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => None,
             found => Some(found.map_err(unwritable)?),
@@ -39,7 +41,7 @@ impl AtomicFile {
         if previous.as_ref().is_some_and(|previous| !previous.is_file()) {
             return Err(Error::file(path, "cannot be written: it is not a regular file"));
         }
-        let folder = &Path::new(".").join(target.parent().unwrap_or(&target));
+        let folder = &folder_of(&target);
         remove_abandoned(folder);
         let temporary = tempfile::Builder::new()
             .prefix(PREFIX)
@@ -71,11 +73,82 @@ impl AtomicFile {
 
     /// Flushes the temporary file to disk and moves it into place.
     pub fn commit(self) -> Result<()> {
-        self.file().sync_all().map_err(|cause| Error::file(&self.target, cause))?;
+        self.sync()?;
+        self.persist()
+    }
+
+    /// Commits files that belong together, of which the first is the main one. Neither a kill nor
+    /// another run with the same outputs leaves it beside files that are not its own.
+    pub fn commit_together(files: Vec<Self>) -> Result<()> {
+        let Some((main, others)) = files.split_first() else { return Ok(()) };
+        files.iter().try_for_each(Self::sync)?;
+        let _turn = take_turn(&folder_of(&main.target))
+            .map_err(|cause| Error::io(&main.target, "cannot be written", cause))?;
+        for Self { target, .. } in others {
+            match fs::remove_file(target) {
+                Err(cause) if cause.kind() == ErrorKind::NotFound => {}
+                removed => {
+                    removed.map_err(|cause| Error::io(target, "cannot be written", cause))?
+                }
+            }
+        }
+        files.into_iter().try_for_each(Self::persist)
+    }
+
+    fn sync(&self) -> Result<()> {
+        self.file().sync_all().map_err(|cause| Error::file(&self.target, cause))
+    }
+
+    fn persist(self) -> Result<()> {
         self.temporary
             .persist(&self.target)
             .map_err(|cause| Error::file(&self.target, cause.error))?;
         Ok(())
+    }
+}
+
+/// Makes a folder for outputs, with those above it, also where `path` is a link to nothing yet.
+pub fn create_folder(path: &Path) -> io::Result<()> {
+    fs::create_dir_all(follow_links(path.components().as_path()))
+}
+
+/// Where writing to `path` would land. That need not exist; a circle of links is left to fail.
+fn follow_links(path: &Path) -> PathBuf {
+    const MOST_LINKS: usize = 40;
+    let next = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
+    let chain = std::iter::successors(Some(path.to_owned()), next);
+    chain.take(MOST_LINKS).last().expect("the chain starts with the path")
+}
+
+fn folder_of(target: &Path) -> PathBuf {
+    Path::new(".").join(target.parent().unwrap_or(target))
+}
+
+/// A file whose existence keeps others from committing in `folder`, which works without locks too.
+fn take_turn(folder: &Path) -> io::Result<NamedTempFile> {
+    const POLLS_A_SECOND: u32 = 100;
+    /// A turn lasts a few renamings, so one of this many seconds is that of a killed process.
+    const PATIENCE: u32 = 30;
+    let name = format!("{PREFIX}turn");
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(&name).rand_bytes(0);
+    let mut polls = 0;
+    loop {
+        match builder.make_in(folder, |turn| File::create_new(turn)) {
+            Ok(turn) => {
+                let _ = turn.as_file().lock();
+                turn.as_file().set_len(1)?;
+                return Ok(turn);
+            }
+            Err(cause) if cause.kind() == ErrorKind::AlreadyExists => polls += 1,
+            Err(cause) => return Err(cause),
+        }
+        thread::sleep(Duration::from_secs(1) / POLLS_A_SECOND);
+        if polls % (PATIENCE * POLLS_A_SECOND) == 0 {
+            fs::remove_file(folder.join(&name))?;
+        } else if polls % POLLS_A_SECOND == 0 {
+            remove_abandoned(folder);
+        }
     }
 }
 

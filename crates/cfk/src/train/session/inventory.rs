@@ -1,17 +1,18 @@
 //! The validation pass: one reading of all the inputs before training, so that a bad one is found at once.
 
 use std::collections::BTreeMap;
-use std::hash::Hash;
 
 use cfk_core::{
-    DescriptorSet, Error, Frame, Images, Kind, Modality, Result, Setting, ensure, median_depth,
+    DescriptorSet, Error, Frame, Images, Intrinsics, Kind, Modality, Result, Setting, Split,
+    ensure, median_depth,
 };
 use cfk_model::Requirements;
-use ndarray::{ArrayRef, Dimension};
-use xxhash_rust::xxh3::Xxh3;
 
+use super::unchanged::Digests;
+use crate::digest;
 use crate::input::check::{self, check_depth_unit, check_kind, check_one, expect_kind};
-use crate::input::source::load_descriptors;
+use crate::input::source::{Source, load_descriptors};
+use crate::job::overview::Overview;
 use crate::job::pass::{Footprint, Pass};
 use crate::train::settings::training::Method;
 
@@ -30,8 +31,11 @@ pub struct Inventory {
 
 #[derive(Default)]
 struct Note {
-    /// Of the decoded input, so that it also covers the options that it was read with.
-    digest: u64,
+    /// Of the decoded input, so that they also cover the options that it was read with.
+    digests: Digests,
+    /// The nearest and the farthest depth.
+    extremes: Option<[f32; 2]>,
+    camera: Option<Intrinsics>,
     median_depth: Option<f32>,
     uncropped_depth: Option<f32>,
     depth_unit_assumed: bool,
@@ -118,7 +122,39 @@ impl Inventory {
 
     /// The digest of each of `rows`.
     pub fn digests(&self, rows: &[usize]) -> Vec<u64> {
-        rows.iter().map(|row| self.notes[row].digest).collect()
+        rows.iter().map(|row| digest::key(self.notes[row].digests)).collect()
+    }
+
+    /// The digests of the pieces of `row`.
+    pub fn pieces(&self, row: usize) -> Digests {
+        self.notes[&row].digests
+    }
+
+    /// What was understood. `camera` is for frames that have none of their own.
+    pub fn overview(&self, source: &dyn Source, camera: Option<Intrinsics>) -> Overview {
+        let (rows, notes) = (source.rows(), || self.notes.values());
+        let mut classes = BTreeMap::new();
+        for label in self.notes.keys().flat_map(|&row| &rows[row].label) {
+            *classes.entry(label.clone()).or_default() += 1;
+        }
+        let with_depth = notes().filter(|note| note.extremes.is_some());
+        let mut cameras = Vec::from_iter(with_depth.filter_map(|note| note.camera.or(camera)));
+        cameras.sort_by_key(|own| [own.fx, own.fy, own.cx, own.cy].map(f32::to_bits));
+        cameras.dedup();
+        let metres = |range: [f32; 2]| range.map(|millimetres| millimetres / 1000.0);
+        Overview {
+            kind: source.kind(),
+            rows: self.notes.len(),
+            classes,
+            splits: [Some(Split::Train), Some(Split::Test), None]
+                .map(|split| rows.iter().filter(|row| row.split == split).count()),
+            modalities: self.modalities.clone(),
+            masks: notes().filter(|note| note.digests.mask.is_some()).count(),
+            shape: self.modalities.is_empty().then_some([self.mean_count, self.dimensions]),
+            depth: notes().filter_map(|note| note.extremes).reduce(enclose).map(metres),
+            median_depth: self.depth_range(&self.rows(), None).map(metres),
+            cameras,
+        }
     }
 
     /// Checks the depth unit of `row` as a model with this `range` would.
@@ -131,8 +167,12 @@ impl Inventory {
     /// The least and greatest of `known` and the median depths of `rows`.
     pub fn depth_range(&self, rows: &[usize], known: Option<[f32; 2]>) -> Option<[f32; 2]> {
         let depths = rows.iter().filter_map(|row| self.notes[row].median_depth);
-        depths.map(|depth| [depth; 2]).chain(known).reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])])
+        depths.map(|depth| [depth; 2]).chain(known).reduce(enclose)
     }
+}
+
+fn enclose(a: [f32; 2], b: [f32; 2]) -> [f32; 2] {
+    [a[0].min(b[0]), a[1].max(b[1])]
 }
 
 /// Rejects the frames whose depth seems to be in another unit than most. One of them would widen
@@ -180,16 +220,11 @@ impl Note {
         let modalities: Vec<_> = Modality::ALL.into_iter().filter(used).collect();
         ensure!(!modalities.is_empty(), Input, "the frame has no image");
         frame.validate(&modalities)?;
-        let mut hash = Xxh3::new();
-        frame.corner.map(|corner| corner.map(f32::to_bits)).hash(&mut hash);
-        if let Some(camera) = frame.camera {
-            [camera.fx, camera.fy, camera.cx, camera.cy].map(f32::to_bits).hash(&mut hash);
-        }
-        frame.color.iter().for_each(|color| absorb(&mut hash, color));
-        frame.depth.iter().for_each(|depth| absorb(&mut hash, depth));
-        frame.mask.iter().for_each(|mask| absorb(&mut hash, mask));
+        let distances = frame.depth.iter().flatten().filter(|&&depth| Frame::is_distance(depth));
         Ok(Self {
-            digest: hash.digest(),
+            digests: Digests::of_frame(frame),
+            extremes: distances.map(|&depth| [depth; 2]).reduce(enclose),
+            camera: frame.camera,
             median_depth: median_depth(frame),
             uncropped_depth: frame.uncropped_depth,
             depth_unit_assumed: frame.depth_unit_assumed,
@@ -201,20 +236,11 @@ impl Note {
     }
 
     fn of_set(set: &DescriptorSet) -> Self {
-        let mut hash = Xxh3::new();
-        absorb(&mut hash, &set.rows());
-        set.weights().iter().for_each(|weights| absorb(&mut hash, weights));
         Self {
-            digest: hash.digest(),
+            digests: Digests::of_set(set),
             dimensions: set.dimensions(),
             count: set.count(),
             ..Self::default()
         }
     }
-}
-
-fn absorb<T: bytemuck::NoUninit, D: Dimension>(hash: &mut Xxh3, array: &ArrayRef<T, D>) {
-    array.shape().hash(hash);
-    let array = array.as_standard_layout();
-    hash.update(bytemuck::cast_slice(array.as_slice().expect("the layout is standard")));
 }

@@ -4,4 +4,5 @@ pub(crate) mod inventory;
 pub(crate) mod placement;
 pub(crate) mod state;
 pub(crate) mod store;
+pub(crate) mod unchanged;
 pub(crate) mod work;

@@ -9,6 +9,7 @@ use cfk_model::Model;
 
 use super::inventory::Inventory;
 use super::placement::Placement;
+use super::unchanged::Unchanged;
 use super::work::Work;
 use crate::device::engine::Engine;
 use crate::digest;
@@ -34,7 +35,7 @@ impl<'a> Session<'a> {
     /// Reads `rows` once, and opens the work that an earlier run of the same job left.
     pub fn open(
         engine: &'a Engine,
-        source: &'a dyn Source,
+        source: &'a Unchanged<'a>,
         rows: &[usize],
         training: &Training,
         job: Job<'a>,
@@ -46,6 +47,9 @@ impl<'a> Session<'a> {
             &training.method,
         )?;
         let seconds = RefCell::new(vec![("reading".to_owned(), start.elapsed().as_secs_f64())]);
+        if let Some(hear) = job.overview {
+            hear(&inventory.overview(source, training.method.camera()));
+        }
         let request = format!("{:?}", (engine.device, engine.devices.kernels, engine.precision()));
         let settings = record(training).to_string();
         let key = digest::key((&request, settings, inventory.digests(&inventory.rows())));

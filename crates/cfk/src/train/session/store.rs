@@ -43,10 +43,10 @@ impl FeatureStore {
         let failed = |cause| Error::file(path, cause);
         let file = File::options().read(true).write(true).create(true).truncate(false).open(path);
         let file = file.map_err(failed)?;
-        file.try_lock().map_err(|cause| match cause {
-            TryLockError::WouldBlock => Error::file(path, "another run is using it"),
-            TryLockError::Error(cause) => failed(cause),
-        })?;
+        // Where locks do not work, each run has a path of its own.
+        if let Err(TryLockError::WouldBlock) = file.try_lock() {
+            return Err(Error::file(path, "another run is using it"));
+        }
         let mut store =
             Self { path: path.to_owned(), file, key, row_len, capacity: rows, filled: 0 };
         store.keep_intact_rows().map_err(failed)?;
@@ -72,8 +72,8 @@ impl FeatureStore {
 
     /// Maps the rows that it holds, of which about a quarter of `memory` bytes stay resident.
     pub fn map(&self, memory: u64) -> Result<StoredRows<'_>> {
-        // SAFETY: the lock keeps other runs from the file, and the borrow keeps this one from
-        // changing it while it is mapped.
+        // SAFETY: the lock or the path keeps other runs from the file, and the borrow keeps this
+        // one from changing it while it is mapped.
         let map =
             unsafe { Mmap::map(&self.file) }.map_err(|cause| Error::file(&self.path, cause))?;
         Ok(StoredRows { store: self, map, allowance: memory / 4, touched: AtomicU64::new(0) })

@@ -1,10 +1,10 @@
 //! A folder of finished stages, from which a job that was stopped resumes.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use cfk_core::{Error, Result, Setting};
-use cfk_model::{AtomicFile, Model};
+use cfk_model::{AtomicFile, Model, create_folder};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tempfile::TempDir;
@@ -22,6 +22,11 @@ enum Hold {
     Lasting {
         _lock: File,
     },
+    /// The folder outlives a failure, on a file system without locks, as NFS and Lustre can be.
+    /// Finished stages appear whole and can be shared; what is filled in place goes in `own`.
+    Shared {
+        own: TempDir,
+    },
     Temporary {
         _folder: TempDir,
     },
@@ -31,7 +36,8 @@ impl Drop for Work {
     /// Removes the folder of a job that failed before it had anything to keep but its lock and its
     /// choice of devices.
     fn drop(&mut self) {
-        if fs::read_dir(&self.folder).is_ok_and(|entries| entries.count() <= 2) {
+        let is_file = |entry: &fs::DirEntry| entry.path().is_file();
+        if fs::read_dir(&self.folder).is_ok_and(|all| all.flatten().filter(is_file).count() <= 2) {
             self.finish();
         }
     }
@@ -40,14 +46,28 @@ impl Drop for Work {
 impl Work {
     /// Opens the folder of the job `key`, or a temporary one while the same job runs elsewhere.
     pub fn open(scratch: Option<&Path>, key: u64) -> Result<Self> {
+        Self::open_with(scratch, key, File::try_lock)
+    }
+
+    fn open_with(
+        scratch: Option<&Path>,
+        key: u64,
+        try_lock: fn(&File) -> Result<(), TryLockError>,
+    ) -> Result<Self> {
         let root = scratch.map_or_else(std::env::temp_dir, Path::to_owned);
         let open = || {
             if scratch.is_some() {
                 let folder = root.join(format!("{PREFIX}{key:016x}"));
-                fs::create_dir_all(&folder)?;
+                create_folder(&root)?;
+                create_folder(&folder)?;
                 let lock = File::create(folder.join("lock"))?;
-                if lock.try_lock().is_ok() {
-                    return Ok(Self { folder, hold: Hold::Lasting { _lock: lock } });
+                match try_lock(&lock) {
+                    Ok(()) => return Ok(Self { folder, hold: Hold::Lasting { _lock: lock } }),
+                    Err(TryLockError::WouldBlock) => {}
+                    Err(TryLockError::Error(_)) => {
+                        let own = TempDir::new_in(&folder)?;
+                        return Ok(Self { folder, hold: Hold::Shared { own } });
+                    }
                 }
             }
             let folder = TempDir::with_prefix_in(PREFIX, &root)?;
@@ -58,11 +78,24 @@ impl Work {
         })
     }
 
+    /// The folder that this run alone writes to.
     pub fn folder(&self) -> &Path {
-        &self.folder
+        match &self.hold {
+            Hold::Shared { own } => {
+                // A twin that shares the folder removes it when it has finished.
+                let _ = create_folder(own.path());
+                own.path()
+            }
+            Hold::Lasting { .. } | Hold::Temporary { .. } => &self.folder,
+        }
     }
 
+    /// A file that is filled in place.
     pub fn path(&self, key: u64, name: &str) -> PathBuf {
+        self.folder().join(format!("{key:016x}.{name}"))
+    }
+
+    fn kept_path(&self, key: u64, name: &str) -> PathBuf {
         self.folder.join(format!("{key:016x}.{name}"))
     }
 
@@ -73,7 +106,7 @@ impl Work {
         name: &str,
         make: impl FnOnce() -> Result<Model>,
     ) -> Result<Model> {
-        let path = self.path(key, name);
+        let path = self.kept_path(key, name);
         Model::load(&path).or_else(|_| {
             let model = make()?;
             self.keep(&path, || model.to_bytes())?;
@@ -88,7 +121,7 @@ impl Work {
         name: &str,
         make: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        let path = self.path(key, name);
+        let path = self.kept_path(key, name);
         if let Some(kept) = fs::read(&path).ok().and_then(|text| serde_json::from_slice(&text).ok())
         {
             return Ok(kept);
@@ -100,18 +133,43 @@ impl Work {
 
     fn keep(&self, path: &Path, bytes: impl FnOnce() -> Result<Vec<u8>>) -> Result<()> {
         match self.hold {
-            Hold::Lasting { .. } => AtomicFile::create(path)?.finish_with(&bytes()?),
+            Hold::Lasting { .. } | Hold::Shared { .. } => {
+                create_folder(self.folder()).map_err(|cause| Error::file(path, cause))?;
+                AtomicFile::create(path)?.finish_with(&bytes()?)
+            }
             Hold::Temporary { .. } => Ok(()),
         }
     }
 
     /// Frees the disk of a stage that no later one needs. Failing to do so loses nothing.
     pub fn discard(&self, key: u64, name: &str) {
-        let _ = fs::remove_file(self.path(key, name));
+        let _ = [self.path(key, name), self.kept_path(key, name)].map(fs::remove_file);
     }
 
     /// Removes the folder, once the job has its result.
     pub fn finish(&self) {
         let _ = fs::remove_dir_all(&self.folder);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn without_locks_runs_share_finished_stages_and_nothing_else() {
+        let scratch = tempfile::tempdir().unwrap();
+        let unsupported =
+            |_: &File| Err(TryLockError::Error(std::io::ErrorKind::Unsupported.into()));
+        let open = || Work::open_with(Some(scratch.path()), 1, unsupported).unwrap();
+        let (first, twin) = (open(), open());
+        assert_ne!(first.path(2, "vectors"), twin.path(2, "vectors"));
+        assert_eq!(first.value(2, "stage", || Ok(5)).unwrap(), 5);
+        assert_eq!(twin.value(2, "stage", || Ok(6)).unwrap(), 5);
+        first.finish();
+        assert_eq!(twin.value(3, "stage", || Ok(7)).unwrap(), 7);
+        twin.finish();
+        drop((first, twin));
+        assert_eq!(fs::read_dir(scratch.path()).unwrap().count(), 0);
     }
 }

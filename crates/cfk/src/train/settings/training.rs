@@ -130,6 +130,18 @@ impl Method {
         }
     }
 
+    /// The camera of frames that have none of their own.
+    pub(crate) fn camera(&self) -> Option<cfk_core::Intrinsics> {
+        match self {
+            Self::Cfk(cfk) => Some(cfk.settings.intrinsics),
+            Self::Fixed(features) => match features.main() {
+                Features::Cfk(model) => Some(model.settings.intrinsics),
+                _ => None,
+            },
+            Self::Fisher(_) => None,
+        }
+    }
+
     /// What it takes. A mixture is learned from clouds as well as from sets.
     pub fn kind(&self) -> Kind {
         match self {
