@@ -95,7 +95,9 @@ impl Dataset {
     /// Loads those of `images` that the row has, and its mask; of a row with bounds, that box.
     pub fn frame(&self, row: &Row, images: Images) -> Result<Frame> {
         match row.bounds {
-            Some(bounds) => self.object(row, &Object::Box(bounds), images),
+            Some(bounds) => {
+                self.object(row, &Object::Box(bounds), images).map_err(|error| row.blame(error))
+            }
             None => self.whole_frame(row, images, Threads::Pool),
         }
     }
@@ -118,7 +120,7 @@ impl Dataset {
             let files = Row { color, depth, mask, corner, corner_file, ..Row::default() };
             self.recent.frames.get((files, needed), load)?
         };
-        Ok(images.keep(object.crop(&frame).map_err(|error| row.blame(error))?))
+        Ok(images.keep(object.crop(&frame)?))
     }
 
     fn whole_frame(&self, row: &Row, images: Images, threads: Threads) -> Result<Frame> {

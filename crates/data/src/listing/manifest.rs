@@ -212,7 +212,8 @@ fn pixels<'a, const N: usize>(
     if cells.is_empty() {
         return Ok(None);
     }
-    ensure!(cells.len() == N, Input, "it has only {} of {}", cells.len(), names.join(", "));
+    let count = ["one", "two", "three", "four"][cells.len() - 1];
+    ensure!(cells.len() == N, Input, "it has only {count} of {}", names.join(" and "));
     let may_be_thousands =
         |cell: &str| matches!(cell.as_bytes(), [b'1'..=b'9', b'.' | b',', _, _, _]);
     let has_decimals =

@@ -253,7 +253,7 @@ fn a_manifest_s_box_is_that_part_of_its_frame() {
     assert_eq!(part.color.unwrap(), whole.color.unwrap().slice(ndarray::s![2.., 4.., ..]));
     assert_eq!(part.uncropped_depth, Some(702.0));
     assert_eq!(holes.depth.unwrap(), array![[0.0], [0.0]]);
-    assert_refused(open(&["1,2,3,"]), &["line 2", "only 3 of left"]);
+    assert_refused(open(&["1,2,3,"]), &["line 2", "only three of left"]);
     assert_refused(open(&["0.5,0.5,0.2,0.3"]), &["line 2", "fractions"]);
     assert_refused(open(&["1.024,2,3,4"]), &["line 2", "thousands"]);
 }
