@@ -74,7 +74,10 @@ impl<'a> Trainer<'a> {
         dimensions: usize,
     ) -> Result<(Gmm, MixtureFit)> {
         let Training { seed, em_steps, .. } = *self.training;
-        let options = GmmOptions { max_steps: em_steps, ..GmmOptions::new(gaussians, seed) };
+        // A user's descriptors may have a unit for each dimension.
+        let shared_floor = !matches!(self.plan, Plan::Fisher(_));
+        let options =
+            GmmOptions { max_steps: em_steps, shared_floor, ..GmmOptions::new(gaussians, seed) };
         let placed;
         let backend = match self.plan.cue().map(|cue| cue.reader()) {
             // Three dimensions are less work than a round trip for each step.

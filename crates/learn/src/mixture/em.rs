@@ -1,7 +1,7 @@
 //! One step of expectation-maximisation.
 
 use cfk_core::{Assignment, Backend, DescriptorSet, Gmm, Result, Statistics, ensure};
-use ndarray::{Array1, Array2, ArrayView1, Axis};
+use ndarray::{Array1, Array2, ArrayView1, Axis, Zip, aview1};
 
 /// Improves `gmm` once on `set`. No variance ends below `least_variance`.
 pub fn em_step(
@@ -12,7 +12,8 @@ pub fn em_step(
 ) -> Result<(Gmm, EmStep)> {
     set.expect_dimensions(gmm.dimensions())?;
     let statistics = backend.statistics(gmm, Assignment::Soft, set)?;
-    Update::restarting_empty(least_variance, set.count()).apply(gmm, &statistics)
+    let floors = &vec![least_variance; gmm.dimensions()];
+    Update::restarting_empty(floors, set.count()).apply(gmm, &statistics)
 }
 
 /// What one step of EM found.
@@ -26,20 +27,20 @@ pub struct EmStep {
 
 /// The M-step, with its guards.
 #[derive(Clone, Copy)]
-pub(crate) struct Update {
-    /// Keeps a Gaussian from collapsing onto repeated points.
-    pub least_variance: f64,
+pub(crate) struct Update<'a> {
+    /// For each dimension. They keep a Gaussian from collapsing onto repeated points.
+    pub least_variances: &'a [f64],
     /// Is added to every variance.
     pub added_variance: f64,
     /// A Gaussian with a smaller fraction of the data is starved.
     pub least_prior: f64,
 }
 
-impl Update {
+impl<'a> Update<'a> {
     /// Restarts only a Gaussian that holds next to none of the `count` descriptors, so that each
     /// of a few distinct points may keep one.
-    pub fn restarting_empty(least_variance: f64, count: usize) -> Self {
-        Self { least_variance, added_variance: 0.0, least_prior: 0.01 / count as f64 }
+    pub fn restarting_empty(least_variances: &'a [f64], count: usize) -> Self {
+        Self { least_variances, added_variance: 0.0, least_prior: 0.01 / count as f64 }
     }
 
     /// The likeliest mixture for `statistics` that were gathered under `gmm`.
@@ -65,9 +66,9 @@ impl Update {
         let gmm = Gmm::new(
             mixture.priors.mapv(|prior| prior as f32),
             mixture.means.mapv(|mean| mean as f32),
-            mixture
-                .variances
-                .mapv(|variance| (variance.max(self.least_variance) + self.added_variance) as f32),
+            Zip::from(&mixture.variances)
+                .and_broadcast(aview1(self.least_variances))
+                .map_collect(|variance, &least| (variance.max(least) + self.added_variance) as f32),
         )?;
         Ok((gmm, EmStep { log_likelihood, restarted: starved.len() }))
     }

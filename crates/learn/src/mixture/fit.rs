@@ -47,7 +47,8 @@ pub fn fit_gmm(
         "{gaussians} Gaussians cannot be fitted to {distinct} distinct descriptors"
     );
 
-    let update = options.update(&sample, count);
+    let floors = &options.least_variances(&sample);
+    let update = options.update(floors, count);
     let prefixes = sample::growing_prefixes(&set, gaussians);
     let warm_ups = &prefixes[..prefixes.len() - usize::from(!streaming)];
     let report = |step| progress.report("mixture", step, options.max_steps);
@@ -91,7 +92,8 @@ pub fn refine_gmm(
     set.expect_dimensions(gmm.dimensions())?;
     let mut random = Pcg64::seed_from_u64(options.seed);
     let (sample, count) = sample::draw(set, options.sample_bytes, 1, &mut random)?;
-    let update = options.update(&sample, count);
+    let floors = &options.least_variances(&sample);
+    let update = options.update(floors, count);
     iterate(gmm, update, options.max_steps, options.tolerance, |gmm, step| {
         progress.report("mixture", step, options.max_steps)?;
         backend.statistics(gmm, Assignment::Soft, set)
@@ -108,8 +110,10 @@ pub struct GmmOptions {
     /// EM has converged when a step gains less log-likelihood than this, per descriptor and
     /// dimension.
     pub tolerance: f64,
-    /// The least variance, as a part of the data's largest.
+    /// The least variance in each dimension, as a fraction of the data's in that dimension.
     pub variance_floor: f64,
+    /// Whether the dimensions have one unit, so that the floor of the widest serves them all.
+    pub shared_floor: bool,
     /// Is added to every variance, like scikit-learn's `reg_covar`.
     pub added_variance: f64,
     /// The size of the sample that is kept in memory.
@@ -126,16 +130,35 @@ impl GmmOptions {
             max_steps: 100,
             tolerance: 2.5e-4,
             variance_floor: 1e-4,
+            shared_floor: false,
             added_variance: 0.0,
             sample_bytes: 128 << 20,
             seed,
         }
     }
 
-    /// The M-step for `count` descriptors, of which `sample` is a part.
-    fn update(&self, sample: &Batch, count: usize) -> Update {
-        let update = Update::restarting_empty(least_variance(sample, self.variance_floor), count);
+    /// The M-step for `count` descriptors.
+    fn update<'a>(&self, least_variances: &'a [f64], count: usize) -> Update<'a> {
+        let update = Update::restarting_empty(least_variances, count);
         Update { added_variance: self.added_variance, ..update }
+    }
+
+    fn least_variances(&self, sample: &Batch) -> Vec<f64> {
+        // The reciprocal of anything much smaller overflows float32 in the kernels.
+        const TINY: f64 = 1e-30;
+        // Beside the widest dimension, one with less of its variance holds only rounding errors.
+        const ROUNDING: f64 = 1e-13;
+        // Measured from one of the descriptors, constant data has a variance of exactly 0.
+        let shifted = |dimension: usize, value| value - f64::from(sample.values[dimension]);
+        let mean = sample.average(shifted);
+        let variances = sample
+            .average(|dimension, value| (shifted(dimension, value) - mean[dimension]).powi(2));
+        let largest = variances.iter().copied().fold(0.0, f64::max);
+        // A single point has no scale to take a fraction of.
+        let largest = if largest > 0.0 { largest } else { 1.0 };
+        let scale =
+            |own| if self.shared_floor || own <= ROUNDING * largest { largest } else { own };
+        variances.into_iter().map(|own| (self.variance_floor * scale(own)).max(TINY)).collect()
     }
 
     fn validate(&self) -> Result<()> {
@@ -193,17 +216,4 @@ fn iterate(
         fit.steps.push(step);
     }
     Ok(fit)
-}
-
-fn least_variance(sample: &Batch, floor: f64) -> f64 {
-    // The reciprocal of anything much smaller overflows float32 in the kernels.
-    const TINY: f64 = 1e-30;
-    // Measured from one of the descriptors, constant data has a variance of exactly 0.
-    let shifted = |dimension: usize, value| value - f64::from(sample.values[dimension]);
-    let mean = sample.average(shifted);
-    let variances =
-        sample.average(|dimension, value| (shifted(dimension, value) - mean[dimension]).powi(2));
-    let largest = variances.into_iter().fold(0.0, f64::max);
-    // A single point has no scale to take a part of.
-    if largest > 0.0 { (floor * largest).max(TINY) } else { floor }
 }

@@ -24,7 +24,8 @@ pub fn refine(
     let (clusters, dimensions) = centres.dim();
     // The radius changes no assignment, but the kernels are fastest when it is the clusters' own.
     let spread = centres.var_axis(Axis(0), 0.0).sum() / dimensions as f32;
-    let mut variance = spread.max(update.least_variance as f32);
+    let least = update.least_variances.iter().copied().fold(0.0, f64::max);
+    let mut variance = spread.max(least as f32);
     let mut step = 0;
     loop {
         let weights = Array1::from_elem(clusters, 1.0 / clusters as f32);

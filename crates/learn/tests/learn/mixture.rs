@@ -49,15 +49,27 @@ fn an_offset_costs_no_precision() {
 }
 
 #[test]
+fn dimensions_of_any_scale_keep_their_variances() {
+    let points = array![[1000.0, 1.0, 0.1, 7.0], [-1000.0, -1.0, -0.1, 7.0]];
+    let gmm = fit(points, 1).unwrap().gmm;
+    // The constant dimension has no scale of its own, and takes the widest one's floor.
+    let ratios = gmm.variances() / array![1e6, 1.0, 0.01, 100.0];
+    assert!(ratios.iter().all(|ratio| (ratio - 1.0).abs() < 1e-3), "{gmm:?}");
+}
+
+#[test]
 fn repeated_points_get_the_floor() {
     let points =
         Array2::from_shape_fn((23, 2), |(row, at)| (row.saturating_sub(19) * (10 + at)) as f32);
-    let floor = 1e-4 * points.column(1).var(0.0);
+    let floors = 1e-4 * points.var_axis(Axis(0), 0.0);
     let gmm = fit(points.clone(), 2).unwrap().gmm;
     let repeated = usize::from(gmm.weights()[1] > 0.5);
-    assert!(relative_error(gmm.variances().row(repeated), &[floor; 2]) < 1e-5, "{gmm:?}");
+    assert!(relative_error(gmm.variances().row(repeated), &floors) < 1e-5, "{gmm:?}");
     let one_each = fit(points, 4).unwrap().gmm;
-    assert!(relative_error(one_each.variances(), &[floor; 8]) < 1e-5, "{one_each:?}");
+    assert!(
+        relative_error(one_each.variances(), floors.broadcast((4, 2)).unwrap()) < 1e-5,
+        "{one_each:?}"
+    );
     assert_eq!(fit(array![[0.1], [0.1], [0.1]], 1).unwrap().gmm.variances(), array![[1e-4]]);
 }
 
