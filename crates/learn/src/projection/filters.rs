@@ -57,7 +57,8 @@ pub fn learn_filters(
     );
     let mut centroids = candidates.choose(&mut random);
     // Only the means are kept, so any floor on the scale of whitened patches will do.
-    let update = Update::restarting_empty(1e-4, count);
+    let floors = &vec![1e-4; len];
+    let update = Update::restarting_empty(floors, count);
     let prefixes = growing_prefixes(&whitened, filters);
     let steps = |stage: usize| match stage {
         0 => FIRST_STEPS,
