@@ -37,11 +37,16 @@ fn read(bytes: &[u8]) {
             let is_xyz = bytes.get(8..12) == Some(&[3, 0, 0, 0]);
             read_images(&save(if is_xyz { "image.bin" } else { "image" }));
         }
-        "npy" | "npz" => {
-            let path = save("array.npy");
+        "npy" | "npz" | "h5" => {
+            let path = save(&format!("array.{}", *FORMAT));
             drop(cfk_data::read_gmm(&path));
             read_images(&path);
             read_items(&path, Kind::Sets);
+            read_items(&path, Kind::Clouds);
+        }
+        "pcd" => {
+            let path = save("cloud.pcd");
+            read_images(&path);
             read_items(&path, Kind::Clouds);
         }
         extension => read_items(&save(&format!("cloud.{extension}")), Kind::Clouds),
@@ -49,7 +54,9 @@ fn read(bytes: &[u8]) {
 }
 
 fn open(source: &Source, kind: Kind) -> Option<Dataset> {
-    Dataset::open(source, kind, ReadOptions { mesh_samples: 8, ..ReadOptions::default() }).ok()
+    let columns = (*FORMAT == "bin").then_some(4);
+    Dataset::open(source, kind, ReadOptions { mesh_samples: 8, columns, ..ReadOptions::default() })
+        .ok()
 }
 
 fn read_items(path: &Path, kind: Kind) {

@@ -40,7 +40,8 @@ fn unpack_depth(worker: Worker) {
     if index < launch.width * launch.height {
         var bits = source_bytes(address_of(index), launch.pixel_stride);
         if launch.pixel_stride == 2u {
-            bits = bitcast<u32>(f32(bits));
+            // The largest value means no reading, as 0 does.
+            bits = bitcast<u32>(f32(select(bits, 0u, bits == 0xffffu)));
         }
         // Infinities, NaN and negative values are told by their bits: WGSL need not compute on them.
         let depth = select(0.0, bitcast<f32>(bits), bits < 0x7f800000u);

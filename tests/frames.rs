@@ -186,3 +186,35 @@ fn each_box_or_mask_of_a_camera_frame_gives_its_crop_s_vector() {
         &["color.png[700,0,9,9]", "640×480"],
     );
 }
+
+#[test]
+fn a_frame_is_never_measured_with_another_image_s_camera() {
+    let sandbox = Sandbox::trained();
+    let wall = |x: u32, y: u32| Luma([700 + (x / 8 + y % 5) as u16]);
+    ImageBuffer::from_fn(320, 180, wall).save(sandbox.join("depth.png")).unwrap();
+    image::RgbImage::new(320, 180).save(sandbox.join("color.png")).unwrap();
+    let frame = "--color color.png --depth depth.png";
+    let object = format!("--model model {frame} --box 10,20,60.2,50");
+    sandbox.fails(&format!("predict {object}"), 1, &["320×180", "Kinect", "--intrinsics"]);
+
+    sandbox.write(
+        "camera.json",
+        r#"{"width": 1280, "height": 720, "fx": 920, "fy": 924, "ppx": 641.5, "ppy": 361.5}"#,
+    );
+    let vector = |camera| sandbox.encode(&format!("{object} --intrinsics {camera}"));
+    assert_eq!(vector("camera.json"), vector("230,231,160,90"));
+    sandbox.ok(&format!("train {frame} -o scaled {SMALL} --intrinsics camera.json"));
+    let kept = sandbox.encode(&format!("--model scaled {frame}"));
+    assert_eq!(
+        kept,
+        sandbox.encode(&format!("--model scaled {frame} --intrinsics 230,231,160,90"))
+    );
+}
+
+#[test]
+fn a_frame_over_the_memory_limit_is_refused() {
+    let sandbox = Sandbox::trained();
+    sandbox.write("depth.pgm", "P5 4000 3000 65535 0");
+    let command = "predict --model model --depth depth.pgm --memory 100M";
+    sandbox.fails(command, 1, &["depth.pgm", "4000×3000", "100M", "--memory"]);
+}

@@ -22,6 +22,10 @@ fn advice(setting: Setting) -> Option<&'static str> {
         }
         Setting::Modalities => "--modalities chooses what is used",
         Setting::Columns => "give their number with --columns (KITTI has 4, nuScenes 5)",
+        Setting::ColorBits => {
+            "give the bits that it uses with --color-bits, such as 12, or 16 for all"
+        }
+        Setting::Layout => "say which with --layout organised or --layout batch",
         Setting::Clouds => "for clouds in text, .bin or depth files, give --clouds",
         Setting::Images => "give a depth image with --depth",
         Setting::Method => "path is for --method fisher and --method 3dmfv",
@@ -56,6 +60,7 @@ fn option(setting: Setting) -> Option<&'static str> {
         Setting::Images => "--color and --depth",
         Setting::DepthScale => "--depth-scale",
         Setting::SunDepth => "--sun-depth",
+        Setting::ColorBits => "--color-bits",
         Setting::Columns => "--columns",
         Setting::MeshSamples => "--mesh-samples",
         Setting::Clouds => "--clouds",

@@ -4,12 +4,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use cfk::formats::{self, Dataset, ReadOptions};
+use cfk::formats::{self, Calibration, Dataset, Layout, ReadOptions};
 use cfk::input::{Intrinsics, Kind, Object, Objects, Row, Source, pixel_box};
 use cfk::{Error, Model, Result};
 use clap::Args;
 
-use super::parse::numbers;
+use super::parse::{choice, numbers};
 use crate::terminal::Terminal;
 
 #[derive(Args)]
@@ -32,12 +32,18 @@ pub struct DataArgs {
     /// Depth is SUN RGB-D's: millimetres, rotated left by three bits
     #[arg(long, help_heading = INPUT)]
     sun_depth: bool,
-    /// The depth camera, as FX,FY,CX,CY or a ROS or Open3D file [default: the model's, or a Kinect's]
+    /// The bits that 16-bit colour images use, such as 12
+    #[arg(long, alias = "colour-bits", value_name = "N", help_heading = INPUT)]
+    color_bits: Option<u32>,
+    /// The depth camera, as FX,FY,CX,CY or a camera file [default: the model's, or a Kinect's]
     #[arg(long, alias = "camera", value_name = "CAMERA", help_heading = INPUT)]
     intrinsics: Option<String>,
     /// Read arrays and depth images as point clouds, for `--method fisher`
     #[arg(long, help_heading = INPUT)]
     clouds: bool,
+    /// Whether an array of [A, B, 3] points is A clouds, or one organised cloud
+    #[arg(long, help_heading = INPUT, value_parser = choice([("batch", Layout::Batch), ("organised", Layout::Organised)]))]
+    layout: Option<Layout>,
     /// Values for each point of a .bin cloud
     #[arg(long, value_name = "N", help_heading = INPUT)]
     columns: Option<usize>,
@@ -47,6 +53,9 @@ pub struct DataArgs {
     /// That of the model, once one is read.
     #[arg(skip)]
     model_mesh_samples: OnceLock<Option<usize>>,
+    /// That of a camera file, once it is scaled to the frames.
+    #[arg(skip)]
+    scaled_camera: OnceLock<Option<Intrinsics>>,
     /// Seeds every random choice
     #[arg(long, value_name = "S", default_value_t = 0)]
     pub seed: u64,
@@ -66,30 +75,38 @@ impl DataArgs {
 
     /// Lists the inputs as `kind`, and passes on what was noticed about them.
     pub fn open(&self, kind: Kind, terminal: &Terminal) -> Result<Dataset> {
-        let mesh_samples = self.mesh_samples.or(self.model_mesh_samples.get().copied().flatten());
-        let options = ReadOptions {
-            depth_scale: self.depth_scale,
-            sun_depth: self.sun_depth,
-            columns: self.columns,
-            mesh_samples: mesh_samples.unwrap_or(ReadOptions::default().mesh_samples),
-            seed: self.seed,
-            intrinsics: self.intrinsics()?,
-        };
         let kind = if kind == Kind::Sets && self.clouds { Kind::Clouds } else { kind };
-        let dataset = Dataset::open(&self.source(), kind, options)?;
+        let dataset = Dataset::open(&self.source(), kind, self.options()?)?;
         dataset.notices.iter().for_each(|notice| terminal.note(notice));
         Ok(dataset)
     }
 
+    fn options(&self) -> Result<ReadOptions> {
+        let mesh_samples = self.mesh_samples.or(self.model_mesh_samples.get().copied().flatten());
+        let calibration = self.intrinsics.as_deref().map(read_calibration).transpose()?;
+        Ok(ReadOptions {
+            depth_scale: self.depth_scale,
+            sun_depth: self.sun_depth,
+            color_bits: self.color_bits,
+            layout: self.layout,
+            columns: self.columns,
+            mesh_samples: mesh_samples.unwrap_or(ReadOptions::default().mesh_samples),
+            seed: self.seed,
+            intrinsics: calibration.map(|calibration| calibration.intrinsics),
+            calibrated_size: calibration.and_then(|calibration| calibration.size),
+        })
+    }
+
+    /// The camera that was asked for, at the resolution of the frames.
     pub fn intrinsics(&self) -> Result<Option<Intrinsics>> {
-        let read = |text: &String| match numbers(text) {
-            Some([fx, fy, cx, cy]) => Ok(Intrinsics { fx, fy, cx, cy }),
-            None if Path::new(text).exists() => formats::read_intrinsics(Path::new(text)),
-            None => Err(Error::invalid_setting(format!(
-                "--intrinsics {text} is neither four numbers, FX,FY,CX,CY, nor a file"
-            ))),
+        let options = self.options()?;
+        let given = options.intrinsics;
+        let scaled = || match options.calibrated_size {
+            // What is wrong with the inputs is reported when they are opened for the work.
+            Some(_) => Dataset::open(&self.source(), Kind::Frames, options).ok()?.camera(),
+            None => None,
         };
-        self.intrinsics.as_ref().map(read).transpose()
+        Ok(self.scaled_camera.get_or_init(scaled).or(given))
     }
 
     /// Gives `model` the camera that was asked for, and takes its sampling of meshes as the default.
@@ -106,6 +123,18 @@ impl DataArgs {
         let manifests = dataset.manifests.iter().map(PathBuf::as_path);
         let camera = self.intrinsics.as_deref().map(Path::new);
         manifests.chain(camera).chain(dataset.rows.iter().flat_map(Row::files))
+    }
+}
+
+fn read_calibration(text: &str) -> Result<Calibration> {
+    match numbers(text) {
+        Some([fx, fy, cx, cy]) => {
+            Ok(Calibration { intrinsics: Intrinsics { fx, fy, cx, cy }, size: None })
+        }
+        None if Path::new(text).exists() => formats::read_calibration(Path::new(text)),
+        None => Err(Error::invalid_setting(format!(
+            "--intrinsics {text} is neither four numbers, FX,FY,CX,CY, nor a file"
+        ))),
     }
 }
 

@@ -7,12 +7,14 @@ mod backend;
 mod error;
 mod input;
 pub mod limits;
+pub mod memory;
 mod parameters;
 mod progress;
 mod setting;
 
 pub use backend::{Backend, CloudEncoder, Describer, FrameEncoder, SetEncoder, StageTime};
 pub use error::{Error, InputId, OVERFLOW, Result, within};
+pub use input::depth::DepthUnit;
 pub use input::frame::{Frame, Intrinsics, Modality, Planes, median_depth};
 pub use input::neighbourhoods;
 pub use input::row::{Images, Kind, MESH_SAMPLES, Row, Split, pixel_box};

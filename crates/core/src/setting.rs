@@ -47,6 +47,8 @@ settings! {
     Images: "a frame's images",
     DepthScale: "the depth scale",
     SunDepth: "SUN RGB-D's encoding of depth",
+    ColorBits: "the number of bits of colour",
+    Layout: "the layout of an array of points",
     Columns: "the number of columns",
     MeshSamples: "the number of mesh samples",
     Clouds: "reading inputs as clouds",

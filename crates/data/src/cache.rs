@@ -10,7 +10,12 @@ use cfk_core::Result;
 pub struct Cache<K, V> {
     /// The most recently used is first.
     entries: Mutex<VecDeque<Entry<K, V>>>,
-    capacity: usize,
+}
+
+impl<K, V> Default for Cache<K, V> {
+    fn default() -> Self {
+        Self { entries: Mutex::default() }
+    }
 }
 
 #[derive(Debug)]
@@ -25,13 +30,15 @@ impl<K: PartialEq, V> Cache<K, V> {
     const MOST_ENTRIES: usize = 256;
 
     /// Keeps values up to a total weight of `capacity`, and the latest whatever it weighs.
-    pub fn new(capacity: usize) -> Self {
-        Self { entries: Mutex::default(), capacity }
-    }
-
+    ///
     /// `load` gives the value and its weight. Other threads wait for it, so it must not use rayon,
     /// whose waiting threads take up tasks that may ask for the same value.
-    pub fn get(&self, key: K, load: impl FnOnce() -> Result<(V, usize)>) -> Result<Arc<V>> {
+    pub fn get(
+        &self,
+        key: K,
+        capacity: usize,
+        load: impl FnOnce() -> Result<(V, usize)>,
+    ) -> Result<Arc<V>> {
         let slot = self.slot(key);
         let mut held = lock(&slot);
         if let Some(value) = &*held {
@@ -45,7 +52,7 @@ impl<K: PartialEq, V> Cache<K, V> {
                 entry.weight = weight;
             }
             total += entry.weight;
-            is_new || entry.weight == 0 || total <= self.capacity
+            is_new || entry.weight == 0 || total <= capacity
         });
         Ok(held.insert(Arc::new(value)).clone())
     }
@@ -73,10 +80,10 @@ mod tests {
     use super::*;
 
     fn loads(capacity: usize, ask: impl Fn(&(dyn Fn(usize) + Sync))) -> usize {
-        let (cache, count) = (Cache::new(capacity), AtomicUsize::new(0));
+        let (cache, count) = (Cache::default(), AtomicUsize::new(0));
         ask(&|key| {
             let load = || Ok(((key, count.fetch_add(1, Relaxed)), 1));
-            assert_eq!(cache.get(key, load).unwrap().0, key);
+            assert_eq!(cache.get(key, capacity, load).unwrap().0, key);
         });
         count.into_inner()
     }

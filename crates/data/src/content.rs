@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::{Mutex, PoisonError};
 
-use cfk_core::{Error, Result, ensure};
+use cfk_core::{Error, Result, ensure, memory};
 use memmap2::MmapOptions;
 
 /// Below this many bytes, a read is quicker than a mapping.
@@ -121,14 +121,15 @@ pub fn on_line(number: usize) -> impl Fn(Error) -> Error {
     move |error| invalid(format_args!("line {number}: {error}"))
 }
 
-/// Fails where allocating `bytes` would end the process. It guards sizes that come from the
-/// header of compressed data, which the length of the file does not bound.
+/// Fails where allocating `bytes` would pass the job's limit or end the process. It guards sizes
+/// that the length of the file does not bound, such as those of compressed data.
 pub fn ensure_memory(bytes: usize) -> Result<()> {
+    memory::ensure_within_limit(bytes)?;
     let mut probe = Vec::<u8>::new();
     let granted = probe.try_reserve_exact(bytes).is_ok();
     // Without this, the unused allocation is optimised away.
     std::hint::black_box(&probe);
-    ensure!(granted, Input, "its header claims {} MB, more than the memory at hand", bytes >> 20);
+    ensure!(granted, Input, "it claims {} MB, more than the memory at hand", bytes >> 20);
     Ok(())
 }
 

@@ -1,9 +1,9 @@
 //! A list of inputs, and the loading of each.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use cfk_core::{Cloud, DescriptorSet, Error, Frame, Result, median_depth};
+use cfk_core::{Cloud, DescriptorSet, Error, Frame, Intrinsics, Result, median_depth, memory};
 use cfk_vision::Object;
 use ndarray::Array2;
 
@@ -12,7 +12,9 @@ use crate::cache::Cache;
 use crate::cloud::{self, Geometry};
 use crate::picture::Threads;
 use crate::render::Collection;
-use crate::{Images, Kind, ReadOptions, Row, Source, content, listing, picture};
+use crate::{
+    Calibration, Images, Kind, Layout, ReadOptions, Row, Source, content, listing, picture,
+};
 
 /// Inputs of one kind, in a repeatable order. Rows are loaded one at a time, from any thread.
 #[derive(Clone, Debug)]
@@ -27,29 +29,28 @@ pub struct Dataset {
     options: ReadOptions,
     rendered: Option<Collection>,
     recent: Arc<Recent>,
+    holds_crops: OnceLock<bool>,
 }
 
 /// The files that were read last, of those that hold several rows.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Recent {
     batches: Cache<PathBuf, Batch>,
     /// By the row's files and corner.
     frames: Cache<(Row, Images), Frame>,
 }
 
-impl Default for Recent {
-    fn default() -> Self {
-        const BATCHES: usize = 4;
-        const FRAME_BYTES: usize = 64 << 20;
-        Self { batches: Cache::new(BATCHES), frames: Cache::new(FRAME_BYTES) }
-    }
-}
+const OPEN_BATCHES: usize = 4;
+const KEPT_FRAME_BYTES: usize = 64 << 20;
 
 impl Dataset {
     /// Lists at least one row. A bad input is an error only when its row is loaded.
     pub fn open(source: &Source, kind: Kind, options: ReadOptions) -> Result<Self> {
         options.validate()?;
-        let listing::Listing { rows, mut notices, manifests } = listing::list(source, kind)?;
+        let listing::Listing { mut rows, mut notices, manifests } = listing::list(source, kind)?;
+        if kind == Kind::Clouds && options.layout == Some(Layout::Organised) {
+            rows = join_organised(rows);
+        }
         // A mixture that is learned from these must know that its points were centred and scaled.
         let is_cloud = |row: &Row| row.path.as_deref().is_some_and(cloud::holds_only_points);
         let kind =
@@ -59,7 +60,16 @@ impl Dataset {
             notices
                 .push("depth is taken to come from a Kinect, as no intrinsics were given".into());
         }
-        Ok(Self { rows, notices, manifests, kind, options, rendered: None, recent: Arc::default() })
+        Ok(Self {
+            rows,
+            notices,
+            manifests,
+            kind,
+            options,
+            rendered: None,
+            recent: Arc::default(),
+            holds_crops: OnceLock::new(),
+        })
     }
 
     /// Frames that have no files, and are rendered when they are loaded.
@@ -73,6 +83,7 @@ impl Dataset {
             options: ReadOptions::default(),
             rendered: Some(collection),
             recent: Arc::default(),
+            holds_crops: OnceLock::new(),
         })
     }
 
@@ -118,23 +129,58 @@ impl Dataset {
         } else {
             let Row { color, depth, mask, corner, corner_file, .. } = row.clone();
             let files = Row { color, depth, mask, corner, corner_file, ..Row::default() };
-            self.recent.frames.get((files, needed), load)?
+            self.recent.frames.get(
+                (files, needed),
+                KEPT_FRAME_BYTES.min(memory::limit() / 8),
+                load,
+            )?
         };
         Ok(images.keep(object.crop(&frame)?))
     }
 
     fn whole_frame(&self, row: &Row, images: Images, threads: Threads) -> Result<Frame> {
-        match self.rendered.as_ref().zip(row.item) {
-            Some((collection, index)) => Ok(images.keep(collection.frame(index))),
-            None => picture::read_frame(row, images, &self.options, threads),
+        if let Some((collection, index)) = self.rendered.as_ref().zip(row.item) {
+            return Ok(images.keep(collection.frame(index)));
         }
+        let mut frame = picture::read_frame(row, images, &self.options, threads)?;
+        if let (None, Some(intrinsics)) = (frame.camera, self.options.intrinsics) {
+            let calibration = Calibration { intrinsics, size: self.options.calibrated_size };
+            let camera = match frame.depth.as_ref().filter(|_| frame.corner.is_none()) {
+                Some(depth) => calibration.camera_for(depth.dim(), || self.holds_crops()),
+                None => Ok(intrinsics),
+            };
+            frame.camera = Some(camera.map_err(|error| row.blame(error))?);
+        }
+        Ok(frame)
+    }
+
+    /// Whether an even sample of the depth images differ in shape, as crops do and whole frames do not.
+    fn holds_crops(&self) -> bool {
+        const SAMPLES: usize = 8;
+        *self.holds_crops.get_or_init(|| {
+            let sample = self.rows.iter().step_by(self.rows.len().div_ceil(SAMPLES).max(1));
+            let size = |row: &Row| picture::depth_size(row.depth.as_ref()?, &self.options).ok();
+            let sizes = Vec::from_iter(sample.filter(|row| row.bounds.is_none()).filter_map(size));
+            sizes.iter().any(|&size| !Frame::have_one_shape(size, sizes[0]))
+        })
+    }
+
+    /// The camera that was given, scaled as for the first frame. A model that is trained on these
+    /// frames should keep this one.
+    pub fn camera(&self) -> Option<Intrinsics> {
+        let given = self.options.intrinsics?;
+        let mut frames = self.rows.iter().filter(|row| row.depth.is_some());
+        let first =
+            frames.find_map(|row| self.whole_frame(row, Images::Depth, Threads::Caller).ok());
+        Some(first.and_then(|frame| frame.camera).unwrap_or(given))
     }
 
     /// A batch stays open, so that each of its items does not parse or inflate its file again.
     fn batch(&self, path: &Path, item: Option<usize>) -> Result<Arc<Batch>> {
+        let open = || Batch::open(path, self.kind);
         match item {
-            Some(_) => self.recent.batches.get(path.to_owned(), || Ok((Batch::open(path)?, 1))),
-            None => Batch::open(path).map(Arc::new),
+            Some(_) => self.recent.batches.get(path.to_owned(), OPEN_BATCHES, || Ok((open()?, 1))),
+            None => open().map(Arc::new),
         }
     }
 
@@ -151,8 +197,8 @@ impl Dataset {
 
     /// Loads a cloud; a mesh is sampled by area.
     pub fn cloud(&self, row: &Row) -> Result<Cloud> {
-        let points = self.geometry(row)?.sample(self.options.mesh_samples, self.options.seed);
-        Cloud::new(&points).map_err(|error| row.blame(error))
+        let cloud = self.geometry(row)?.into_cloud(self.options.mesh_samples, self.options.seed);
+        cloud.map_err(|error| row.blame(error))
     }
 
     /// The finite points or vertices of a cloud as they are stored; there is at least one.
@@ -166,16 +212,44 @@ impl Dataset {
                 Err(Error::input("it is read as a cloud, which takes no weights or mask"))
             }
             Some(path) if arrays::is_array_file(path) => {
-                self.batch(path, row.item)?.points(row.item).map(Geometry::from)
+                let read = |batch: Arc<Batch>| batch.points(row.item, self.options.layout);
+                match self.batch(path, row.item).and_then(read) {
+                    Err(_) if row.item.is_none() && arrays::holds_depth(path) => {
+                        self.back_project(&Row { depth: row.path.clone(), ..row.clone() })
+                    }
+                    points => points.map(Geometry::from),
+                }
             }
             Some(path) => cloud::read(path, self.options.columns),
-            None => {
-                let frame = self.frame(row, Images::Depth)?;
-                cloud::from_depth(&frame, self.options.intrinsics).ok_or_else(|| no_file("a cloud"))
-            }
+            None => self.back_project(row),
         };
         geometry.and_then(Geometry::validated).map_err(|error| row.blame(error))
     }
+
+    fn back_project(&self, row: &Row) -> Result<Geometry> {
+        let frame = self.frame(row, Images::Depth)?;
+        frame.validate_camera(&Intrinsics::KINECT)?;
+        cloud::from_depth(&frame).ok_or_else(|| no_file("a cloud"))
+    }
+}
+
+/// One row for each array that was listed as a batch, and is one organised cloud.
+fn join_organised(rows: Vec<Row>) -> Vec<Row> {
+    let mut is_organised = false;
+    let join = |row: Row| match (row.item, &row.path) {
+        (Some(0), Some(path)) => {
+            is_organised =
+                Batch::open(path, Kind::Clouds).is_ok_and(|batch| batch.could_be_organised());
+            Some(if is_organised {
+                Row { item: None, ..row }.named_after_first_file()
+            } else {
+                row
+            })
+        }
+        (Some(_), _) if is_organised => None,
+        _ => Some(row),
+    };
+    rows.into_iter().filter_map(join).collect()
 }
 
 fn no_file(wanted: &str) -> Error {

@@ -1,6 +1,6 @@
 //! What files do not say about themselves.
 
-use cfk_core::{Intrinsics, Result, Setting, ensure, limits, within};
+use cfk_core::{DepthUnit, Intrinsics, Result, Setting, ensure, limits, within};
 
 /// What files do not say about themselves.
 #[derive(Clone, Debug, PartialEq)]
@@ -9,14 +9,29 @@ pub struct ReadOptions {
     pub depth_scale: Option<f32>,
     /// Whether 16-bit depth is SUN RGB-D's: millimetres, rotated left by three bits.
     pub sun_depth: bool,
+    /// The bits that 16-bit or float colour uses, such as 12 where white is 4095.
+    pub color_bits: Option<u32>,
+    /// What an array of `[A, B, 3]` points is. Without it, a batch, unless it looks organised.
+    pub layout: Option<Layout>,
     /// Float32 values for each point of a `.bin`.
     pub columns: Option<usize>,
     /// Points drawn from a mesh; 0 takes its vertices.
     pub mesh_samples: usize,
     /// Seeds the sampling of meshes.
     pub seed: u64,
-    /// The camera of a depth image that is used as a cloud.
+    /// The camera of the depth images that do not state their own.
     pub intrinsics: Option<Intrinsics>,
+    /// The (height, width) that `intrinsics` are for. They are scaled to whole frames of another size.
+    pub calibrated_size: Option<(usize, usize)>,
+}
+
+/// What the first two axes of an array of points are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layout {
+    /// Clouds, and the points of each.
+    Batch,
+    /// The rows and columns of one organised cloud.
+    Organised,
 }
 
 impl Default for ReadOptions {
@@ -24,10 +39,13 @@ impl Default for ReadOptions {
         Self {
             depth_scale: None,
             sun_depth: false,
+            color_bits: None,
+            layout: None,
             columns: None,
             mesh_samples: cfk_core::MESH_SAMPLES,
             seed: 0,
             intrinsics: None,
+            calibrated_size: None,
         }
     }
 }
@@ -35,17 +53,15 @@ impl Default for ReadOptions {
 impl ReadOptions {
     pub(crate) fn validate(&self) -> Result<()> {
         if let Some(scale) = self.depth_scale {
-            let usable = scale > 0.0 && scale.is_finite();
-            ensure!(
-                usable,
-                Setting(DepthScale),
-                "the depth scale is {scale}; it must be positive and finite"
-            );
+            DepthUnit::new(scale.into())?;
             ensure!(
                 !self.sun_depth,
                 Setting(DepthScale),
                 "SUN RGB-D's depth has a unit of its own, and takes no scale"
             );
+        }
+        if let Some(bits) = self.color_bits {
+            within(Setting::ColorBits, bits, 8..=16)?;
         }
         if let Some(columns) = self.columns {
             within(Setting::Columns, columns, 3..=limits::MAX_DIMENSIONS)?;

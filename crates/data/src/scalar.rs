@@ -37,6 +37,7 @@ macro_rules! with_decoder {
 impl Scalar {
     pub const F32: Self = Self { class: 'f', size: 4, big_endian: false };
     pub const F64: Self = Self { class: 'f', size: 8, big_endian: false };
+    pub const U32: Self = Self { class: 'u', size: 4, big_endian: false };
     pub const I32: Self = Self { class: 'i', size: 4, big_endian: false };
 
     pub fn new(class: char, size: usize, big_endian: bool) -> Result<Self> {
@@ -93,7 +94,11 @@ impl Column {
 }
 
 /// The first `count` points, which `bytes` has been checked to hold.
-pub fn gather_points(bytes: &[u8], columns: [Column; 3], count: usize) -> Vec<[f64; 3]> {
+pub fn gather_points<const N: usize>(
+    bytes: &[u8],
+    columns: [Column; N],
+    count: usize,
+) -> Vec<[f64; N]> {
     let value =
         |at, column: Column| column.scalar.first(&bytes[column.start + at * column.stride..]);
     (0..count).map(|at| columns.map(|column| value(at, column))).collect()

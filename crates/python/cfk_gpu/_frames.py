@@ -15,7 +15,7 @@ class Frame:
     color: ArrayLike | None = None
     """uint8 `[H, W, 3]` in RGB order; RGBA and `[H, W]` grey are taken too."""
     depth: ArrayLike | None = None
-    """`[H, W]` or `[H, W, 1]`, of more than 8 bits, in which 0, NaN and infinity are holes."""
+    """`[H, W]` or `[H, W, 1]`, of more than 8 bits, in which 0, 65535, NaN and infinity are holes."""
     _: KW_ONLY
     mask: ArrayLike | None = None
     """`[H, W]`, not 0 on the object."""

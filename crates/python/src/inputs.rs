@@ -2,7 +2,7 @@
 
 use cfk::formats::Dataset;
 use cfk::formats::render::Collection;
-use cfk::input::{Channels, Cloud, DescriptorSet, Images, Kind, Row, Source};
+use cfk::input::{Channels, Cloud, DepthUnit, DescriptorSet, Images, Kind, Row, Source};
 use cfk::ndarray::{ArrayView3, Axis, Dimension, Ix1, Ix2};
 use cfk::{Error, Frame, FrameExt};
 use numpy::IntoPyArray;
@@ -142,14 +142,13 @@ impl<'py> Item<'py> {
                 weights: optional(weights, "an [N] array of weights")?,
             },
             Self::Frame { images: [color, depth, mask], corner, depth_scale } => {
-                let in_metres = depth.as_ref().is_some_and(|depth| depth.is_float);
                 View::Frame(Box::new(FrameView {
                     color: color.as_ref().map(color_view).transpose()?,
                     depth: optional(depth, "an [H, W] array of depth")?,
                     mask: optional(mask, "an [H, W] array for the mask")?,
                     corner: *corner,
-                    depth_scale: depth_scale.unwrap_or(if in_metres { 1.0 } else { 1000.0 }),
-                    depth_unit_assumed: depth_scale.is_none(),
+                    depth_scale: *depth_scale,
+                    depth_is_float: depth.as_ref().is_some_and(|depth| depth.is_float),
                 }))
             }
         })
@@ -172,8 +171,8 @@ struct FrameView<'a> {
     depth: Option<Numbers<'a, Ix2>>,
     mask: Option<Numbers<'a, Ix2>>,
     corner: Option<[f32; 2]>,
-    depth_scale: f64,
-    depth_unit_assumed: bool,
+    depth_scale: Option<f64>,
+    depth_is_float: bool,
 }
 
 impl FrameView<'_> {
@@ -194,9 +193,10 @@ impl FrameView<'_> {
             return Err(Error::input(cause));
         }
         if let Some(depth) = &self.depth {
-            frame = with_view!(depth, view => frame.with_depth(view.view(), self.depth_scale))?;
+            let unit = DepthUnit::given_or_assumed(self.depth_scale, self.depth_is_float)?;
+            frame.depth = Some(with_view!(depth, view => unit.convert(view.view()))?);
         }
-        Ok(Frame { depth_unit_assumed: self.depth_unit_assumed, ..frame })
+        Ok(Frame { depth_unit_assumed: self.depth_scale.is_none(), ..frame })
     }
 }
 

@@ -36,8 +36,11 @@ pub fn check_one<I: Input>(requirements: &Requirements, input: &I) -> Result<()>
 
 fn check_at(requirements: &Requirements, batch: Batch, index: usize) -> Result<()> {
     match (requirements, batch) {
-        (Requirements::Frames { modalities, depth_range }, Batch::Frames(frames)) => {
+        (Requirements::Frames { modalities, depth_range, camera }, Batch::Frames(frames)) => {
             frames[index].validate(modalities)?;
+            if let Some(camera) = camera.filter(|_| Images::of(modalities) != Images::Color) {
+                frames[index].validate_camera(&camera)?;
+            }
             let is_checked = depth_range.is_some() && frames[index].depth_unit_assumed;
             let depth = is_checked.then(|| median_depth(&frames[index])).flatten();
             check_depth_unit(depth, frames[index].uncropped_depth, *depth_range)

@@ -8,8 +8,8 @@ pub(crate) mod source;
 
 pub use batch::{Batch, Input};
 pub use cfk_core::{
-    Cloud, DescriptorSet, Frame, Images, Intrinsics, Kind, Modality, Planes, Row, Split, limits,
-    median_depth, pixel_box,
+    Cloud, DepthUnit, DescriptorSet, Frame, Images, Intrinsics, Kind, Modality, Planes, Row, Split,
+    limits, median_depth, pixel_box,
 };
 pub use cfk_vision::Object;
 pub use objects::Objects;

@@ -1,6 +1,6 @@
 //! Frames from the pixels that a program already holds.
 
-use cfk_core::{Error, Frame, Result, ensure};
+use cfk_core::{DepthUnit, Error, Frame, Result, ensure};
 use ndarray::{Array3, ArrayView2, ArrayView3, ShapeBuilder, s};
 
 /// Ways to give a [`Frame`] its images, starting from `Frame::default()`.
@@ -25,10 +25,10 @@ pub trait FrameExt: Sized {
     /// [`Error::Input`] if the array has another number of channels.
     fn with_color(self, pixels: ArrayView3<u8>, channels: Channels) -> Result<Self>;
 
-    /// Takes `[height, width]` depth, in which 0, NaN and infinity are holes.
+    /// Takes `[height, width]` depth, in which 0, 65535, NaN and infinity, also a renderer's, are holes.
     ///
     /// # Errors
-    /// [`Error::Setting`] unless the unit is positive and finite.
+    /// [`Error::Setting`] unless `units_per_metre` is finite and at least 1.
     fn with_depth<T: Copy + Into<f64>>(
         self,
         pixels: ArrayView2<T>,
@@ -58,10 +58,10 @@ pub trait FrameExt: Sized {
     /// Takes colour from the `image` crate.
     ///
     /// # Errors
-    /// None at present.
+    /// [`Error::Input`] for 16-bit or float pixels whose range is unclear; make them 8-bit first.
     #[cfg(feature = "formats")]
     fn with_color_image(self, image: &image::DynamicImage) -> Result<Self> {
-        self.with_raw_color(Raw::of(&image.to_rgb8()), Channels::Rgb)
+        self.with_raw_color(Raw::of(&cfk_data::to_rgb8(image.clone(), None)?), Channels::Rgb)
     }
 
     /// Takes 16-bit grey depth from the `image` crate.
@@ -94,14 +94,7 @@ impl FrameExt for Frame {
         pixels: ArrayView2<T>,
         units_per_metre: f64,
     ) -> Result<Self> {
-        let to_millimetres = 1000.0 / units_per_metre;
-        ensure!(
-            to_millimetres > 0.0 && to_millimetres.is_finite(),
-            Setting(DepthScale),
-            "{units_per_metre} units per metre is not a unit of depth"
-        );
-        let depth =
-            pixels.as_standard_layout().mapv(|value| (value.into() * to_millimetres) as f32);
+        let depth = DepthUnit::new(units_per_metre)?.convert(pixels)?;
         Ok(Self { depth: Some(depth), depth_unit_assumed: false, ..self })
     }
 }

@@ -152,10 +152,8 @@ impl Source for cfk_data::Dataset {
 
     fn mesh_samples(&self) -> Option<usize> {
         // Descriptor sets count only if they may be meshes.
-        let is_array = |path: &std::path::PathBuf| {
-            path.extension().is_some_and(|end| end == "npy" || end == "npz")
-        };
-        let other_files = self.rows.iter().flat_map(|row| &row.path).any(|path| !is_array(path));
+        let other_files =
+            self.rows.iter().flat_map(|row| &row.path).any(|path| !cfk_data::is_array_file(path));
         (self.kind() == Kind::Clouds || other_files).then_some(self.options().mesh_samples)
     }
 }

@@ -17,7 +17,8 @@ pub struct Job<'a> {
     /// Hears what a training or an evaluation understood of its data, before it learns anything.
     pub overview: Option<&'a (dyn Fn(&Overview) + Sync)>,
     /// The bytes of memory that the job may use. For training, too few are an error before the
-    /// work starts; encoding sizes its batches by it, and holds the model besides.
+    /// work starts; encoding sizes its batches by it, and holds the model besides. A file
+    /// that would take more than this is refused before it is decoded.
     pub memory: u64,
     /// Where training keeps its features and finished stages, so that the same job resumes after
     /// it was stopped. Without one they go to a temporary folder, and nothing resumes.

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use cfk_core::{Cloud, DescriptorSet, Error, Frame, Kind, Result};
+use cfk_core::{Cloud, DescriptorSet, Error, Frame, Kind, Result, memory};
 use ndarray::Array2;
 use rayon::Scope;
 
@@ -56,7 +56,10 @@ impl Pass<'_> {
     ) -> Result<()> {
         let (mut waiting, mut size) = (self.rows, *sizes.start());
         let mut loaded: Vec<(usize, Result<T>)> = Vec::new();
-        let mut peak = self.peak.or((self.source.kind() != Kind::Frames).then_some(0));
+        let sampled = || self.source.mesh_samples().unwrap_or(0) * Cloud::BYTES_PER_POINT;
+        let mut peak = self.peak.max((self.source.kind() != Kind::Frames).then(sampled));
+        let limit = usize::try_from(self.job.memory).unwrap_or(usize::MAX);
+        let load = |row| memory::within(limit, || load(row));
         let (mut finished, mut output, mut next_output) = (Vec::new(), Vec::new(), Vec::new());
         loop {
             let left = waiting.len() + loaded.len() + finished.len();
@@ -101,7 +104,8 @@ impl Pass<'_> {
 
     /// Names the row in `error`, and fails unless it is a bad input that may be left out.
     pub fn reject(self, row: usize, error: Error) -> Result<()> {
-        match (error.in_input(Some(row), &self.source.rows()[row].name), self.job.skip_bad) {
+        let name = self.source.rows()[row].name_in(&error);
+        match (error.in_input(Some(row), &name), self.job.skip_bad) {
             (error @ (Error::File { .. } | Error::Input { .. }), Some(skip)) => {
                 skip(&error);
                 Ok(())
@@ -201,6 +205,10 @@ impl Footprint for DescriptorSet<'_> {
 impl Footprint for Cloud {
     fn bytes(&self) -> usize {
         size_of_val(self.points())
+    }
+
+    fn peak(&self) -> usize {
+        self.points().len() * Self::BYTES_PER_POINT
     }
 }
 

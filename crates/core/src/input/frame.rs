@@ -23,6 +23,8 @@ pub struct Frame {
     pub camera: Option<Intrinsics>,
     /// The median depth of the whole frame, if this is one object of it and its unit was assumed.
     pub uncropped_depth: Option<f32>,
+    /// The (height, width) of the whole depth image, if this is one object of it.
+    pub uncropped_size: Option<(usize, usize)>,
     /// Whether the depth's unit was assumed from its number type, rather than given.
     pub depth_unit_assumed: bool,
 }
@@ -96,6 +98,31 @@ impl Frame {
         )
     }
 
+    /// Whether images of these (height, width) can show the same view.
+    pub fn have_one_shape(first: (usize, usize), second: (usize, usize)) -> bool {
+        // Scaling rounds each side by up to half a pixel, and sensors pad: 1296×968 goes with 640×480.
+        let rounding = (first.0 + first.1).max(second.0 + second.1) / 2;
+        let (across, down) = (first.1 * second.0, second.1 * first.0);
+        across.abs_diff(down) <= rounding + across.max(down) / 200
+    }
+
+    /// Checks that the camera which would measure this object can have taken the whole frame. It is
+    /// the frame's own, or else `usual`.
+    ///
+    /// # Errors
+    /// [`Error::Input`] if its principal point is far from the middle of that frame.
+    pub fn validate_camera(&self, usual: &Intrinsics) -> Result<()> {
+        match self.uncropped_size.filter(|&size| Self::is_sensor_sized(size)) {
+            Some(size) => self.camera_or(usual).validate_for(size),
+            None => Ok(()),
+        }
+    }
+
+    /// Whether an image of this (height, width) is as large as the coarsest depth sensor's.
+    pub fn is_sensor_sized((height, width): (usize, usize)) -> bool {
+        height * width >= 224 * 171
+    }
+
     /// Checks that images of these (height, width) are within the limit, and of one shape.
     pub fn validate_shapes(
         color: Option<(usize, usize)>,
@@ -114,13 +141,15 @@ impl Frame {
                 "the {name} is {width}×{height}; it must have from 1 to {most} pixels"
             );
             let (other, other_height, other_width) = *first.get_or_insert((name, height, width));
-            // Scaling an image rounds each side by up to half a pixel.
-            let slack = (height + width).max(other_height + other_width) / 2;
+            let advice = match name {
+                "depth image" => "; register the depth to the colour image first",
+                _ => "",
+            };
             ensure!(
-                (width * other_height).abs_diff(other_width * height) <= slack,
+                Self::have_one_shape((height, width), (other_height, other_width)),
                 Input,
                 "the {other} is {other_width}×{other_height} and the {name} is {width}×{height}, \
-                 which are different shapes"
+                 which are different shapes{advice}"
             );
         }
         Ok(())
@@ -161,6 +190,40 @@ impl Intrinsics {
             Some([x0, y0]) => [x0 - self.cx, y0 - self.cy],
             None => [width, height].map(|side| (1.0 - side as f32) / 2.0),
         }
+    }
+
+    /// The same camera for its image resized from one (height, width) to another.
+    #[must_use]
+    pub fn resized(&self, from: (usize, usize), to: (usize, usize)) -> Self {
+        let axis = |focal: f32, centre: f32, from: usize, to: usize| {
+            let scale = to as f64 / from as f64;
+            // It is the image's edge, half a pixel before the first, that stays in place.
+            ((f64::from(focal) * scale) as f32, ((f64::from(centre) + 0.5) * scale - 0.5) as f32)
+        };
+        let ((fx, cx), (fy, cy)) =
+            (axis(self.fx, self.cx, from.1, to.1), axis(self.fy, self.cy, from.0, to.0));
+        Self { fx, fy, cx, cy }
+    }
+
+    /// Checks that this camera can have taken a whole image of this (height, width).
+    ///
+    /// # Errors
+    /// [`Error::Input`] if the principal point is far from its middle.
+    pub fn validate_for(&self, (height, width): (usize, usize)) -> Result<()> {
+        // The default is right for one size alone; a calibration may be well off centre.
+        let (whose, slack) = match *self == Self::KINECT {
+            true => ("a Kinect's camera is assumed", 0.05),
+            false => ("the camera is for another size", 0.2),
+        };
+        let Self { cx, cy, .. } = *self;
+        let is_central = |centre: f32, side: usize| (centre / side as f32 - 0.5).abs() <= slack;
+        ensure!(
+            is_central(cx, width) && is_central(cy, height),
+            Input(Intrinsics),
+            "the depth image is {width}×{height}, and {whose}, with its centre at ({cx}, {cy}); \
+             give the intrinsics of the camera that took it"
+        );
+        Ok(())
     }
 
     /// Checks that the values can be a camera's.

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use crate::{Error, Frame, Modality, Result, ensure};
+use crate::{Error, Frame, Modality, Result, Setting, ensure};
 
 /// The points that are drawn from a mesh, unless another number is asked for.
 pub const MESH_SAMPLES: usize = 2048;
@@ -55,7 +55,18 @@ impl Row {
 
     /// Puts the row's name on an error about its contents.
     pub fn blame(&self, error: Error) -> Error {
-        error.in_input(None, &self.name)
+        let name = self.name_in(&error);
+        error.in_input(None, &name)
+    }
+
+    /// What `error` should call the row: by its depth image where that is at fault.
+    pub fn name_in(&self, error: &Error) -> String {
+        match &self.depth {
+            Some(depth) if error.setting() == Some(Setting::DepthScale) => {
+                depth.display().to_string()
+            }
+            _ => self.name.clone(),
+        }
     }
 
     /// Sets the name to that of the first of its [`files`](Self::files).

@@ -135,12 +135,29 @@ impl<'a> DescriptorSet<'a> {
 pub struct Cloud(Vec<[f32; 3]>);
 
 impl Cloud {
+    /// The memory that reading a point and scaling it take.
+    pub const BYTES_PER_POINT: usize = size_of::<[f64; 3]>() + size_of::<[f32; 3]>();
+
     /// Centres and scales `points` in float64, so that map coordinates keep their detail.
     /// Points that all coincide end up at the origin.
+    ///
+    /// Sensors write (0, 0, 0) where they have no reading, so that point is left out if it is
+    /// repeated, or lies far from a hundred or more others.
     ///
     /// # Errors
     /// [`Error::Input`] if there are none or too many, or one is not finite.
     pub fn new(points: &[[f64; 3]]) -> Result<Self> {
+        if !origin_means_no_reading(points) {
+            return Self::of_all(points);
+        }
+        Self::of_all(&Vec::from_iter(points.iter().copied().filter(|point| *point != [0.0; 3])))
+    }
+
+    /// As [`new`](Self::new), for points that no sensor measured, such as a mesh's: all are kept.
+    ///
+    /// # Errors
+    /// As for [`new`](Self::new).
+    pub fn of_all(points: &[[f64; 3]]) -> Result<Self> {
         let (count, most) = (points.len(), limits::MAX_POINTS);
         ensure!(count > 0, Input, "the cloud has no points");
         ensure!(count <= most, Input, "the cloud has {count} points, over the limit of {most}");
@@ -169,5 +186,23 @@ impl Cloud {
     /// The scaled points.
     pub fn points(&self) -> &[[f32; 3]] {
         &self.0
+    }
+}
+
+fn origin_means_no_reading(points: &[[f64; 3]]) -> bool {
+    let others = || points.iter().filter(|point| **point != [0.0; 3]);
+    match points.len() - others().count() {
+        0 => false,
+        1 if points.len() > 100 => {
+            let spans = [0, 1, 2].map(|axis| {
+                let widen = |(low, high): (f64, f64), point: &[f64; 3]| {
+                    (low.min(point[axis]), high.max(point[axis]))
+                };
+                others().fold((f64::INFINITY, f64::NEG_INFINITY), widen)
+            });
+            let size = spans.iter().map(|(low, high)| high - low).fold(0.0, f64::max);
+            spans.iter().any(|&(low, high)| low.max(-high) > size)
+        }
+        zeros => zeros > 1 && zeros < points.len(),
     }
 }

@@ -1,73 +1,53 @@
 //! The descriptor sets or clouds in an array file.
 
 use std::path::Path;
+use std::sync::OnceLock;
 
-use cfk_core::{DescriptorSet, Result, Row, ensure, limits};
+use cfk_core::{DescriptorSet, Kind, Result, Row, ensure, limits};
 use ndarray::{Array1, Axis, Ix2};
 
-use super::{Array, Element, describe, take_named};
-use crate::cloud::{ensure_point_count, find_axes};
+use super::choice::{self, LABEL_NAMES, WEIGHT_NAMES};
+use super::organised::is_grid;
+use super::{Array, Element, is_hdf5_file, take_named};
+use crate::Layout;
+use crate::cloud::{MAX_COLUMNS, ensure_point_count, find_axes};
 use crate::content::{ensure_memory, invalid};
 use crate::scalar::gather_points;
 
-const VALUE_NAMES: &[&str] = &[
-    "descriptors",
-    "features",
-    "points",
-    "xyz",
-    "vertices",
-    "verts",
-    "data",
-    "pos",
-    "positions",
-    "coords",
-    "x",
-];
-const WEIGHT_NAMES: &[&str] = &["weights", "weight", "mask", "masks"];
-/// A wider matrix is more likely a depth image or a set of descriptors than a cloud.
-const MAX_CLOUD_COLUMNS: usize = 16;
-
-/// One `[N, D]` array, one `[B, N, D]` array, or several `[N, D]` arrays of a `.npz`.
+/// One `[N, D]` array, one `[B, N, D]` array, or several `[N, D]` arrays of one file.
 #[derive(Debug)]
 pub struct Batch {
     arrays: Vec<Array>,
     weights: Option<Array>,
+    labels: Option<Array>,
+    looks_organised: OnceLock<bool>,
 }
 
 impl Batch {
-    pub fn open(path: &Path) -> Result<Self> {
-        Self::choose(Array::all_in(path)?).map_err(|error| error.in_file(path))
+    /// Finds the sets or the clouds, as `kind` says.
+    pub fn open(path: &Path, kind: Kind) -> Result<Self> {
+        let mut arrays = Array::all_in(path)?;
+        // ScanObjectNN's `mask` numbers the parts of a shape, from -1.
+        let is_segmentation =
+            |array: &Array| array.is_named(&["mask"]) && array.header.element_size > 1;
+        arrays.retain(|array| {
+            !(kind == Kind::Clouds && is_hdf5_file(path) && is_segmentation(array))
+        });
+        Self::choose(arrays, kind).map_err(|error| error.in_file(path))
     }
 
-    fn choose(mut arrays: Vec<Array>) -> Result<Self> {
+    fn choose(mut arrays: Vec<Array>, kind: Kind) -> Result<Self> {
         let weights = take_named(&mut arrays, WEIGHT_NAMES);
-        if arrays.len() > 1
-            && let Some(named) = take_named(&mut arrays, VALUE_NAMES)
-        {
-            arrays = vec![named];
-        }
-        let width = |array: &Array| match array.header.shape[..] {
-            [_, columns] => Some(columns),
-            _ => None,
-        };
-        // `arr_0` and `arr_1` are a batch; `corners` and `normals` are not.
-        let series = |array: &Array| array.name.replace(char::is_numeric, "");
-        let is_clear = match &arrays[..] {
-            [] => false,
-            [_] => true,
-            [first, rest @ ..] => {
-                weights.is_none()
-                    && width(first).is_some()
-                    && rest.iter().all(|array| width(array) == width(first))
-                    && rest.iter().all(|array| series(array) == series(first))
-            }
-        };
+        // Beside `z`, `y` is a coordinate.
+        let may_have_labels =
+            arrays.len() > 1 && !arrays.iter().any(|array| array.is_named(&["z"]));
+        let labels = may_have_labels.then(|| take_named(&mut arrays, LABEL_NAMES)).flatten();
+        let arrays = choice::values(arrays, kind)?;
         ensure!(
-            is_clear,
+            arrays.len() == 1 || weights.is_none(),
             Input,
-            "name the array to read `descriptors` or `points`, or number a batch's arrays; \
-             its arrays are {}",
-            describe(&arrays)
+            "one array of weights cannot serve its {} arrays",
+            arrays.len()
         );
         if let shape @ [items, rows, columns] = &arrays[0].header.shape[..] {
             arrays[0].header.scalar()?;
@@ -79,7 +59,7 @@ impl Batch {
             );
             ensure_memory(items.saturating_mul(2 * size_of::<Row>()))?;
         }
-        Ok(Self { arrays, weights })
+        Ok(Self { arrays, weights, labels, looks_organised: OnceLock::new() })
     }
 
     /// How many sets or clouds the file holds, unless it is a single one.
@@ -90,11 +70,18 @@ impl Batch {
         }
     }
 
+    /// The label of each item, if the file has one for each.
+    pub fn labels(&self) -> Option<Vec<String>> {
+        let (labels, items) = (self.labels.as_ref()?, self.items()?);
+        let is_one_each = matches!(labels.header.shape.strip_prefix(&[items]), Some([] | [1]));
+        is_one_each.then(|| labels.read_labels().ok())?.filter(|labels| labels.len() == items)
+    }
+
     /// Whether the file could be a cloud or a batch of them.
     pub fn resembles_points(&self) -> bool {
         let header = &self.arrays[0].header;
         matches!(header.element, Element::Record(_))
-            || matches!(header.shape[..], [.., 3, _] | [.., _, 3..=MAX_CLOUD_COLUMNS])
+            || matches!(header.shape[..], [.., 3, _] | [.., _, 3..=MAX_COLUMNS])
     }
 
     /// One set, with the weights in `weights_file` or else the file's own.
@@ -116,11 +103,11 @@ impl Batch {
             .read(item, |value| value as f32)?
             .into_dimensionality::<Ix2>()
             .map_err(invalid)?;
-        let separate = weights_file.map(Array::only_in).transpose()?;
+        let separate = weights_file.map(|path| Array::only_in(path, WEIGHT_NAMES)).transpose()?;
         let Some(weights) = separate.as_ref().or(self.weights.as_ref()) else {
             return DescriptorSet::new(rows);
         };
-        let weights = read_weights(weights, array, item)?;
+        let weights = read_weights(weights, array, item, rows.nrows())?;
         // Padding may hold anything, NaN included.
         for (mut row, _) in
             rows.outer_iter_mut().zip(&weights).filter(|(_, weight)| **weight == 0.0)
@@ -130,42 +117,79 @@ impl Batch {
         DescriptorSet::new(rows)?.with_weights(weights)
     }
 
-    /// One cloud: the first three columns, the rows of a 3×N matrix, or the fields x, y and z.
-    pub fn points(&self, item: Option<usize>) -> Result<Vec<[f64; 3]>> {
+    /// One cloud. Where `layout` makes the whole array one, there is no `item`.
+    pub fn points(&self, item: Option<usize>, layout: Option<Layout>) -> Result<Vec<[f64; 3]>> {
+        let (rows, columns) = match self.arrays[0].header.shape[..] {
+            [rows, columns, 3..=MAX_COLUMNS] => (rows, columns),
+            _ => return self.points_of(item),
+        };
+        if layout == Some(Layout::Organised) {
+            ensure_point_count(rows.saturating_mul(columns))?;
+            let mut points = Vec::new();
+            for row in 0..rows {
+                points.extend(self.points_of(Some(row))?);
+            }
+            return Ok(points);
+        }
+        let looks_organised = || {
+            self.labels.is_none()
+                && is_grid(rows, |row| self.stored_points(Some(row))).unwrap_or(false)
+        };
+        ensure!(
+            layout.is_some() || !self.looks_organised.get_or_init(looks_organised),
+            Input(Layout),
+            "its points lie on a grid, so it could be one organised cloud of {columns}×{rows}, or {rows} clouds"
+        );
+        self.points_of(item)
+    }
+
+    /// Whether it is `[A, B, 3]` or a little wider, as an organised cloud is.
+    pub fn could_be_organised(&self) -> bool {
+        matches!(self.arrays[0].header.shape[..], [_, _, 3..=MAX_COLUMNS])
+    }
+
+    /// The points that the file's mask leaves.
+    fn points_of(&self, item: Option<usize>) -> Result<Vec<[f64; 3]>> {
+        let mut points = self.stored_points(item)?;
+        if let Some(mask) = &self.weights {
+            let (array, item) = self.locate(item)?;
+            let mask = read_weights(mask, array, item, points.len())?;
+            ensure!(
+                mask.iter().all(|&weight| weight >= 0.0),
+                Input,
+                "its mask has negative values"
+            );
+            let mut mask = mask.into_iter();
+            points.retain(|_| mask.next() != Some(0.0));
+        }
+        Ok(points)
+    }
+
+    /// The first three columns, the rows of a 3×N matrix, or the fields x, y and z.
+    fn stored_points(&self, item: Option<usize>) -> Result<Vec<[f64; 3]>> {
         let (array, item) = self.locate(item)?;
         if let Element::Record(fields) = &array.header.element {
             let columns =
                 find_axes(fields.iter().map(|(name, _)| name.as_str()))?.map(|at| fields[at].1);
             return array.with_bytes(item, |bytes| {
-                let count = bytes.len() / array.header.element_size;
+                let count = bytes.len() / array.header.element_size.max(1);
                 ensure_point_count(count)?;
                 Ok(gather_points(bytes, columns, count))
             });
         }
         array.header.scalar()?;
         let (count, along) = match matrix_shape(array, item)? {
-            [count, 3..=MAX_CLOUD_COLUMNS] => (count, Axis(0)),
-            [3, count] if count > MAX_CLOUD_COLUMNS => (count, Axis(1)),
+            [count, 3..=MAX_COLUMNS] => (count, Axis(0)),
+            [3, count] if count > MAX_COLUMNS => (count, Axis(1)),
             _ => refuse!(
-                Images: "its shape is {:?}, where a cloud has 3 to {MAX_CLOUD_COLUMNS} columns",
+                Images: "its shape is {:?}, where a cloud has 3 to {MAX_COLUMNS} columns",
                 array.header.shape
             ),
         };
         ensure_point_count(count)?;
         let matrix =
             array.read(item, |value| value)?.into_dimensionality::<Ix2>().map_err(invalid)?;
-        let points = matrix.axis_iter(along).map(|point| [point[0], point[1], point[2]]);
-        match &self.weights {
-            Some(mask) if along == Axis(0) => {
-                let mask = read_weights(mask, array, item)?;
-                Ok(points
-                    .zip(mask)
-                    .filter(|(_, weight)| *weight != 0.0)
-                    .map(|(point, _)| point)
-                    .collect())
-            }
-            _ => Ok(points.collect()),
-        }
+        Ok(matrix.axis_iter(along).map(|point| [point[0], point[1], point[2]]).collect())
     }
 
     /// The array that holds an item, and the item's place along its first axis.
@@ -185,10 +209,15 @@ fn matrix_shape(array: &Array, item: Option<usize>) -> Result<[usize; 2]> {
     }
 }
 
-/// A weight for each row of `values`, or of one item of it.
-fn read_weights(weights: &Array, values: &Array, item: Option<usize>) -> Result<Array1<f32>> {
-    let (found, shape) = (&weights.header.shape, &values.header.shape);
-    let wanted = &shape[..shape.len() - 1];
+/// A weight for each of the `count` descriptors or points in `values`, or in one item of it.
+fn read_weights(
+    weights: &Array,
+    values: &Array,
+    item: Option<usize>,
+    count: usize,
+) -> Result<Array1<f32>> {
+    let found = &weights.header.shape;
+    let wanted = &[&values.header.shape[..usize::from(item.is_some())], &[count]].concat()[..];
     let fits = matches!(found.strip_prefix(wanted), Some([] | [1]));
     ensure!(fits, Input, "the weights have the shape {found:?}, where {wanted:?} is wanted");
     Ok(weights.read(item, |weight| weight as f32)?.into_iter().collect())

@@ -1,10 +1,11 @@
 //! Vertices and faces as stored, and the points that are drawn from them.
 
-use cfk_core::{Result, ensure};
+use cfk_core::{Cloud, Error, Result, ensure};
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
 use super::header::ensure_point_count;
+use crate::content::ensure_memory;
 
 /// A mesh, or a cloud if it has no triangles.
 #[derive(Debug, Default)]
@@ -50,8 +51,18 @@ impl Geometry {
         self.points
     }
 
+    /// The cloud of its points, or of `samples` that are drawn from a mesh.
+    pub fn into_cloud(self, samples: usize, seed: u64) -> Result<Cloud> {
+        if self.triangles.is_empty() {
+            return Cloud::new(&self.finite_points());
+        }
+        let drawing = |error: Error| error.in_context(format_args!("to draw {samples} points"));
+        ensure_memory(samples * Cloud::BYTES_PER_POINT).map_err(drawing)?;
+        Cloud::of_all(&self.sample(samples, seed))
+    }
+
     /// `count` points spread evenly by area, or the vertices if there is no area or `count` is 0.
-    pub fn sample(self, count: usize, seed: u64) -> Vec<[f64; 3]> {
+    fn sample(self, count: usize, seed: u64) -> Vec<[f64; 3]> {
         let mut total = 0.0;
         let running_area = self.triangles.iter().map(|&triangle| {
             let [_, u, v] = self.corner_and_edges(triangle);
@@ -85,6 +96,7 @@ impl Geometry {
     }
 }
 
+/// Some writers put float32's largest value for infinity.
 fn is_finite(point: &[f64; 3]) -> bool {
-    point.iter().all(|value| value.is_finite())
+    point.iter().all(|value| value.is_finite() && !(3.4e38..3.41e38).contains(&value.abs()))
 }

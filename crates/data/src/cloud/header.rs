@@ -1,8 +1,17 @@
 //! What the formats' headers have in common.
 
-use cfk_core::{Result, ensure, limits};
+use cfk_core::{Cloud, Result, ensure, limits, memory};
 
+/// A wider matrix is more likely a depth image or a set of descriptors than a cloud.
+pub const MAX_COLUMNS: usize = 16;
+
+/// Checks a count against the limit on points, and against that on memory.
 pub fn ensure_point_count(count: usize) -> Result<()> {
+    ensure_few_enough(count)?;
+    memory::ensure_within_limit(count * Cloud::BYTES_PER_POINT)
+}
+
+fn ensure_few_enough(count: usize) -> Result<()> {
     let most = limits::MAX_POINTS;
     ensure!(count <= most, Input, "it claims {count} points, over the limit of {most}");
     Ok(())
@@ -10,14 +19,14 @@ pub fn ensure_point_count(count: usize) -> Result<()> {
 
 /// Checks a header's claim of `count` records of at least `size` bytes against what follows it.
 pub fn ensure_room(count: usize, size: usize, body: &[u8]) -> Result<()> {
-    ensure_point_count(count)?;
+    ensure_few_enough(count)?;
     ensure!(
         count.saturating_mul(size) <= body.len(),
         Input,
         "it is cut short: its header claims {count} records, more than {} bytes hold",
         body.len()
     );
-    Ok(())
+    ensure_point_count(count)
 }
 
 /// Where x, y and z are among the names of a point's fields.

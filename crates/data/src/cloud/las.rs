@@ -12,10 +12,11 @@ use rayon::prelude::*;
 
 use super::header::{ensure_point_count, ensure_room};
 use crate::content::{contain_panic, invalid};
-use crate::scalar::{Column, Scalar, gather_points, unsigned_at};
+use crate::scalar::{Scalar, unsigned_at};
 
 /// Offsets in the public header block.
 mod field {
+    pub const VERSION: usize = 24;
     pub const MINOR_VERSION: usize = 25;
     pub const HEADER_SIZE: usize = 94;
     pub const POINTS_START: usize = 96;
@@ -38,13 +39,19 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<[f64; 3]>> {
         0 if bytes[field::MINOR_VERSION] >= 4 => unsigned_at(bytes, field::POINT_COUNT, 8)?,
         count => count,
     };
+    let withheld = match (bytes[field::POINT_FORMAT] & 0x3F, &bytes[field::VERSION..][..2]) {
+        (6.., _) => 1 << 2,
+        // LAS 1.0 has no flags: the whole byte is the class.
+        (_, [1, 0]) => 0,
+        _ => 1 << 7,
+    };
     let mut points = if bytes[field::POINT_FORMAT] & 0xC0 == 0 {
         let size = unsigned_at(bytes, field::POINT_SIZE, 2)?;
         ensure!(size >= 20, Input, "its points are said to be only {size} bytes each");
         ensure_room(count, size, body)?;
-        gather_points(body, Column::leading(Scalar::I32, size), count)
+        body.chunks(size).take(count).map(|record| position(record, withheld)).collect()
     } else {
-        contain_panic(|| decompress(bytes, start, count))?
+        contain_panic(|| decompress(bytes, start, count, withheld))?
     };
     let [scales, offsets] = [field::SCALES, field::OFFSETS]
         .map(|start| [0, 1, 2].map(|axis| Scalar::F64.first(&bytes[start + 8 * axis..])));
@@ -54,15 +61,24 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<[f64; 3]>> {
     Ok(points)
 }
 
+/// A record's integer coordinates; NaN if it has the `withheld` flag, which means deleted.
+fn position(record: &[u8], withheld: u8) -> [f64; 3] {
+    const FLAGS: usize = 15;
+    match record.get(FLAGS) {
+        Some(flags) if flags & withheld != 0 => [f64::NAN; 3],
+        _ => [0, 4, 8].map(|at| Scalar::I32.first(&record[at..])),
+    }
+}
+
 /// Decodes the chunks in parallel. The laz crate allocates by whatever sizes a file claims, so
 /// each is checked here first.
-fn decompress(bytes: &[u8], start: usize, count: usize) -> Result<Vec<[f64; 3]>> {
+fn decompress(bytes: &[u8], start: usize, count: usize, withheld: u8) -> Result<Vec<[f64; 3]>> {
     const UNCHUNKED: usize = 1;
     ensure_point_count(count)?;
     let description = compression_record(bytes)?;
     let layout = LazVlr::from_buffer(description).map_err(damaged)?;
     if unsigned_at(description, 0, 2)? == UNCHUNKED {
-        return decompress_chunk(&bytes[start..], count, &layout);
+        return decompress_chunk(&bytes[start..], count, &layout, withheld);
     }
     let table_start = match unsigned_at(bytes, start, 8)? {
         // A writer that could not seek put the table's place at the end.
@@ -90,7 +106,8 @@ fn decompress(bytes: &[u8], start: usize, count: usize) -> Result<Vec<[f64; 3]>>
         left -= points;
     }
     ensure!(left == 0, Input, "its header claims {count} points, and it holds {}", count - left);
-    let decode = |(chunk, points)| contain_panic(|| decompress_chunk(chunk, points, &layout));
+    let decode =
+        |(chunk, points)| contain_panic(|| decompress_chunk(chunk, points, &layout, withheld));
     let decoded: Vec<_> = chunks.into_par_iter().map(decode).collect();
     Ok(decoded.into_iter().collect::<Result<Vec<_>>>()?.concat())
 }
@@ -111,7 +128,12 @@ fn compression_record(bytes: &[u8]) -> Result<&[u8]> {
     refuse!("its points are compressed, and it has no LASzip record")
 }
 
-fn decompress_chunk(chunk: &[u8], count: usize, layout: &LazVlr) -> Result<Vec<[f64; 3]>> {
+fn decompress_chunk(
+    chunk: &[u8],
+    count: usize,
+    layout: &LazVlr,
+    withheld: u8,
+) -> Result<Vec<[f64; 3]>> {
     if count == 0 {
         return Ok(Vec::new());
     }
@@ -125,22 +147,23 @@ fn decompress_chunk(chunk: &[u8], count: usize, layout: &LazVlr) -> Result<Vec<[
     let plausible = layout.items().len() <= 8 && layout.items_size() <= 1024;
     ensure!(plausible, Input, "its points are over the limit of 1024 bytes each");
     decoder.set_fields_from(layout.items()).map_err(damaged)?;
-    decoder.set_selection(DecompressionSelection::base().decompress_z());
+    decoder.set_selection(DecompressionSelection::base().decompress_z().decompress_flags());
     let mut record = vec![0; decoder.record_size()];
     if first_item == Some(LazItemType::Point14) {
         check_layers(chunk, record.len())?;
     }
     let next_point = |_| {
         decoder.decompress_next(&mut record).map_err(damaged)?;
-        Ok([0, 4, 8].map(|at| Scalar::I32.first(&record[at..])))
+        Ok(position(&record, withheld))
     };
     (0..count).map(next_point).collect()
 }
 
-/// A layered chunk holds one plain point, a count, and the sizes of its layers: x and y, then z.
+/// A layered chunk holds one plain point, a count, and the sizes of its layers: x and y, z, the
+/// class, and the flags.
 fn check_layers(chunk: &[u8], point_size: usize) -> Result<()> {
     let size = |layer: usize| unsigned_at(chunk, point_size + 4 + 4 * layer, 4);
-    let fits = size(0)?.max(size(1)?) <= chunk.len();
+    let fits = size(0)?.max(size(1)?).max(size(3)?) <= chunk.len();
     if fits { Ok(()) } else { Err(damaged("a layer is larger than its chunk")) }
 }
 

@@ -11,15 +11,16 @@ mod text_mesh;
 
 use std::path::Path;
 
-use cfk_core::{Frame, Intrinsics, Result};
+use cfk_core::{Frame, Intrinsics, Result, memory};
 use cfk_vision::prepare;
 
 pub use geometry::Geometry;
-pub use header::{ensure_point_count, find_axes};
+pub use header::{MAX_COLUMNS, ensure_point_count, find_axes};
+pub use pcd::Pcd;
 pub use table::looks_like_points;
 pub use table::named_axes;
 
-use crate::content::{extension, parse_file, text};
+use crate::content::{extension, parse_file, size_of_file, text};
 
 /// Extensions that mean a cloud or a mesh, and nothing else.
 const OWN_EXTENSIONS: &[&str] =
@@ -33,9 +34,10 @@ pub fn holds_only_points(path: &Path) -> bool {
 
 /// Reads the format that the extension names; `columns` is for a `.bin`.
 pub fn read(path: &Path, columns: Option<usize>) -> Result<Geometry> {
+    memory::ensure_within_limit(size_of_file(path)?)?;
     parse_file(path, |bytes| match extension(path).as_str() {
         "ply" => ply::parse(bytes),
-        "pcd" => pcd::parse(bytes).map(Geometry::from),
+        "pcd" => Pcd::parse(bytes)?.points().map(Geometry::from),
         "las" | "laz" => las::parse(bytes).map(Geometry::from),
         "off" => text_mesh::parse_off(&text(bytes)),
         "obj" => text_mesh::parse_obj(&text(bytes)),
@@ -45,17 +47,17 @@ pub fn read(path: &Path, columns: Option<usize>) -> Result<Geometry> {
             table::parse(&text(bytes)).map(Geometry::from)
         }
         _ => refuse!(
-            "its extension is none of npy, npz, bin, {}",
+            "its extension is none of npy, npz, h5, hdf5, bin, {}",
             [OWN_EXTENSIONS, TEXT_EXTENSIONS].concat().join(", ")
         ),
     })
 }
 
 /// The pixels of a frame that have a depth and are not masked out, in metres.
-pub fn from_depth(frame: &Frame, camera: Option<Intrinsics>) -> Option<Geometry> {
+pub fn from_depth(frame: &Frame) -> Option<Geometry> {
     let depth = frame.depth.as_ref()?;
     let (height, width) = depth.dim();
-    let camera = frame.camera.or(camera);
+    let camera = frame.camera;
     // An image that holds the given principal point is a full frame, not a crop.
     let is_full =
         camera.is_some_and(|camera| camera.cx < width as f32 && camera.cy < height as f32);

@@ -3,83 +3,137 @@
 use cfk_core::{Result, ensure};
 
 use super::header::{ensure_point_count, ensure_room, find_axes, split_header};
-use crate::content::{ensure_memory, invalid, lines, parse_word, quote, text};
+use crate::content::{invalid, lines, parse_word, quote, text};
+use crate::lzf;
 use crate::scalar::{Column, Scalar, gather_points, unsigned_at};
 
-pub fn parse(bytes: &[u8]) -> Result<Vec<[f64; 3]>> {
-    let (header, body) = split_header(bytes, "DATA")?;
-    let line = |key: &str| {
-        let mut lines = header.iter().filter_map(|line| line.split_first());
-        lines.find(|(first, _)| first.eq_ignore_ascii_case(key)).map_or(&[][..], |(_, rest)| rest)
-    };
-    let word = |key, at: usize| line(key).get(at).map(String::as_str);
-    let number = |key, at| parse_word::<usize>(word(key, at), &format!("a number for {key}"));
-    let count = match line("POINTS") {
-        [] => number("WIDTH", 0)?.saturating_mul(number("HEIGHT", 0)?),
-        _ => number("POINTS", 0)?,
-    };
-    let names = if line("FIELDS").is_empty() { line("COLUMNS") } else { line("FIELDS") };
-    let axes = find_axes(names.iter().map(String::as_str))?;
-    let repeats = |field| if line("COUNT").is_empty() { Ok(1) } else { number("COUNT", field) };
-    let repeats = (0..names.len()).map(repeats).collect::<Result<Vec<_>>>()?;
-    ensure!(
-        axes.iter().all(|&field| repeats[field] == 1),
-        Input,
-        "x, y and z must have a COUNT of 1"
-    );
-    let sum = |values: &[usize]| values.iter().copied().fold(0, usize::saturating_add);
+/// A file whose header has been read.
+pub struct Pcd<'a> {
+    header: Vec<Vec<String>>,
+    body: &'a [u8],
+}
 
-    let format = word("DATA", 0).unwrap_or_default();
-    if format == "ascii" {
-        ensure_room(count, 5, body)?;
-        return parse_text(
-            &text(body),
-            count,
-            axes.map(|field| sum(&repeats[..field])),
-            sum(&repeats),
-        );
+impl<'a> Pcd<'a> {
+    pub fn parse(bytes: &'a [u8]) -> Result<Self> {
+        split_header(bytes, "DATA").map(|(header, body)| Self { header, body })
     }
-    let size = |field| Ok(number("SIZE", field)?.saturating_mul(repeats[field]));
-    let sizes = (0..names.len()).map(size).collect::<Result<Vec<_>>>()?;
-    let column = |field| {
-        let scalar = Scalar::new(parse_word(word("TYPE", field), "a TYPE")?, sizes[field], false)?;
-        Ok::<_, cfk_core::Error>(Column {
-            scalar,
-            start: sum(&sizes[..field]),
-            stride: sum(&sizes),
-        })
-    };
-    let columns = [column(axes[0])?, column(axes[1])?, column(axes[2])?];
-    match format {
-        "binary" => {
-            ensure_room(count, sum(&sizes), body)?;
-            Ok(gather_points(body, columns, count))
+
+    pub fn points(&self) -> Result<Vec<[f64; 3]>> {
+        self.read(self.axes()?)
+    }
+
+    /// Each point, and after it its colour as the number `0xRRGGBB`, with any alpha above that.
+    pub fn colored_points(&self) -> Result<Vec<[f64; 4]>> {
+        let [x, y, z] = self.axes()?;
+        let color = self.color().ok_or_else(|| invalid("its points have no field rgb or rgba"))?;
+        self.read([x, y, z, color])
+    }
+
+    pub fn has_color(&self) -> bool {
+        self.color().is_some()
+    }
+
+    /// The (height, width) of an organised cloud, which has a point for each pixel of an image.
+    pub fn image_size(&self) -> Option<(usize, usize)> {
+        let (height, width) = (self.number("HEIGHT", 0).ok()?, self.number("WIDTH", 0).ok()?);
+        (height.min(width) > 1).then_some((height, width))
+    }
+
+    fn line(&self, key: &str) -> &[String] {
+        let mut lines = self.header.iter().filter_map(|line| line.split_first());
+        lines.find(|(first, _)| first.eq_ignore_ascii_case(key)).map_or(&[], |(_, rest)| rest)
+    }
+
+    fn word(&self, key: &str, at: usize) -> Option<&str> {
+        self.line(key).get(at).map(String::as_str)
+    }
+
+    fn number(&self, key: &str, at: usize) -> Result<usize> {
+        parse_word(self.word(key, at), &format!("a number for {key}"))
+    }
+
+    fn names(&self) -> &[String] {
+        if self.line("FIELDS").is_empty() { self.line("COLUMNS") } else { self.line("FIELDS") }
+    }
+
+    fn axes(&self) -> Result<[usize; 3]> {
+        find_axes(self.names().iter().map(String::as_str))
+    }
+
+    fn color(&self) -> Option<usize> {
+        self.names().iter().position(|name| name == "rgb" || name == "rgba")
+    }
+
+    /// The values of some `fields` for every point.
+    fn read<const N: usize>(&self, fields: [usize; N]) -> Result<Vec<[f64; N]>> {
+        let count = match self.line("POINTS") {
+            [] => self.number("WIDTH", 0)?.saturating_mul(self.number("HEIGHT", 0)?),
+            _ => self.number("POINTS", 0)?,
+        };
+        let has_counts = !self.line("COUNT").is_empty();
+        let repeats = |field| if has_counts { self.number("COUNT", field) } else { Ok(1) };
+        let repeats = (0..self.names().len()).map(repeats).collect::<Result<Vec<_>>>()?;
+        let are_single = fields.iter().all(|&field| repeats[field] == 1);
+        ensure!(are_single, Input, "x, y, z and rgb must have a COUNT of 1");
+        let sum = |values: &[usize]| values.iter().copied().fold(0, usize::saturating_add);
+
+        let format = self.word("DATA", 0).unwrap_or_default();
+        if format == "ascii" {
+            ensure_room(count, 5, self.body)?;
+            let places = fields.map(|field| sum(&repeats[..field]));
+            return parse_text(&text(self.body), count, places, sum(&repeats));
         }
-        "binary_compressed" => {
-            ensure_point_count(count)?;
-            let body = decompress(body)?;
-            ensure_room(count, sum(&sizes), &body)?;
-            // Compressed files store one field of all the points, then the next.
-            let by_field = |column: Column| Column {
-                start: column.start * count,
-                stride: column.scalar.size,
-                ..column
-            };
-            Ok(gather_points(&body, columns.map(by_field), count))
+        let size = |field| Ok(self.number("SIZE", field)?.saturating_mul(repeats[field]));
+        let sizes = (0..repeats.len()).map(size).collect::<Result<Vec<_>>>()?;
+        let mut columns = [Column { scalar: Scalar::U32, start: 0, stride: sum(&sizes) }; N];
+        for (at, (column, field)) in columns.iter_mut().zip(fields).enumerate() {
+            // A colour is packed bytes, even where its type is said to be float.
+            let class = if at < 3 { parse_word(self.word("TYPE", field), "a TYPE")? } else { 'u' };
+            column.scalar = Scalar::new(class, sizes[field], false)?;
+            column.start = sum(&sizes[..field]);
         }
-        _ => refuse!("{} is not a kind of PCD DATA", quote(format)),
+        match format {
+            "binary" => {
+                ensure_room(count, sum(&sizes), self.body)?;
+                Ok(gather_points(self.body, columns, count))
+            }
+            "binary_compressed" => {
+                ensure_point_count(count)?;
+                let body = decompress(self.body)?;
+                ensure_room(count, sum(&sizes), &body)?;
+                // Compressed files store one field of all the points, then the next.
+                let by_field = |column: Column| Column {
+                    start: column.start * count,
+                    stride: column.scalar.size,
+                    ..column
+                };
+                Ok(gather_points(&body, columns.map(by_field), count))
+            }
+            _ => refuse!("{} is not a kind of PCD DATA", quote(format)),
+        }
     }
 }
 
-fn parse_text(text: &str, count: usize, axes: [usize; 3], width: usize) -> Result<Vec<[f64; 3]>> {
+/// The words at `places` in each line: three coordinates, and perhaps a colour.
+fn parse_text<const N: usize>(
+    text: &str,
+    count: usize,
+    places: [usize; N],
+    width: usize,
+) -> Result<Vec<[f64; N]>> {
     let mut words = Vec::new();
     let parse_line = |(number, line)| {
         words.clear();
         words.extend(str::split_ascii_whitespace(line));
         let found = words.len();
         ensure!(found == width, Input, "line {number} of the data has {found} values, not {width}");
-        let [x, y, z] = axes.map(|at| parse_word(words.get(at).copied(), "a coordinate"));
-        Ok([x?, y?, z?])
+        let mut values = [0.0; N];
+        for (at, (value, place)) in values.iter_mut().zip(places).enumerate() {
+            let word = words[place];
+            *value =
+                if at < 3 { parse_word(Some(word), "a coordinate")? } else { packed_color(word)? };
+        }
+        Ok(values)
     };
     let points = lines(text).map(parse_line).collect::<Result<Vec<_>>>()?;
     let found = points.len();
@@ -87,33 +141,17 @@ fn parse_text(text: &str, count: usize, axes: [usize; 3], width: usize) -> Resul
     Ok(points)
 }
 
-/// Two 32-bit sizes, then LZF: runs of literal bytes, and references to earlier output.
+/// Writers print the packed bytes as an integer, or as the float that has the same bits.
+fn packed_color(word: &str) -> Result<f64> {
+    let as_float = |_| parse_word(Some(word), "a colour").map(f32::to_bits);
+    word.parse::<i64>().map(|bits| bits as u32).or_else(as_float).map(f64::from)
+}
+
+/// Two 32-bit sizes, then LZF.
 fn decompress(body: &[u8]) -> Result<Vec<u8>> {
-    /// Three bytes of input give at most 264 of output.
-    const RATIO: usize = 88;
     let (stored, size) = (unsigned_at(body, 0, 4)?, unsigned_at(body, 4, 4)?);
-    let Some(mut input) = body[8..].get(..stored).filter(|_| size / RATIO <= stored) else {
-        refuse!("it is cut short: its header claims more compressed data than it holds")
-    };
-    ensure_memory(size)?;
-    let mut output = Vec::with_capacity(size);
-    let mut expand = || {
-        while let Some(&control) = input.split_off_first() {
-            let (length, low) = (usize::from(control >> 5), usize::from(control & 31));
-            if length == 0 {
-                output.extend_from_slice(input.split_off(..=low)?);
-                continue;
-            }
-            let extra = if length == 7 { usize::from(*input.split_off_first()?) } else { 0 };
-            let distance = (low << 8 | usize::from(*input.split_off_first()?)) + 1;
-            let start = output.len().checked_sub(distance).filter(|_| output.len() < size)?;
-            // The source may overlap what is being written, so it is copied a byte at a time.
-            for at in start..start + length + extra + 2 {
-                output.push(output[at]);
-            }
-        }
-        (output.len() == size).then_some(())
-    };
-    expand().ok_or_else(|| invalid("its compressed data is damaged"))?;
-    Ok(output)
+    match body[8..].get(..stored) {
+        Some(input) => lzf::decompress(input, size),
+        None => refuse!("it is cut short: its header claims more compressed data than it holds"),
+    }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use cfk_core::{Result, ensure};
 
 use super::geometry::Geometry;
-use super::header::{ensure_point_count, ensure_room};
+use super::header::{MAX_COLUMNS, ensure_point_count, ensure_room};
 use super::text_mesh;
 use crate::content::{extension, text};
 use crate::scalar::{Column, Scalar, gather_points, unsigned_at};
@@ -29,27 +29,38 @@ pub fn parse_stl(bytes: &[u8]) -> Result<Geometry> {
     Ok(Geometry::from_corners(points.collect()))
 }
 
-/// The file does not say how many values a point has, so only one possible answer is taken.
+/// Rows of float32. Only a count before them (ScanObjectNN) or nuScenes' name says how long they are.
 pub fn parse_bin(bytes: &[u8], path: &Path, columns: Option<usize>) -> Result<Vec<[f64; 3]>> {
-    let fits = |columns: &usize| bytes.len().is_multiple_of(4 * columns);
     let is_nuscenes = extension(&path.with_extension("")) == "pcd";
-    let columns = match columns.or(is_nuscenes.then_some(5)) {
-        Some(columns) => columns,
-        None => match (3..=7).filter(fits).collect::<Vec<_>>()[..] {
-            [only] => only,
-            [] => refuse!(Columns: "it is not whole points of 3 to 7 float32 values"),
-            ref several => {
-                refuse!(Columns: "its points could have any of {several:?} float32 columns")
-            }
-        },
+    let (rows, columns) = match (counted_columns(bytes), columns.or(is_nuscenes.then_some(5))) {
+        (Some(stated), Some(given)) if stated != given => {
+            refuse!(Columns: "it starts with a count of points that have {stated} columns, not {given}")
+        }
+        (Some(stated), _) => (&bytes[4..], stated),
+        (None, Some(given)) => (bytes, given),
+        (None, None) => {
+            refuse!(Columns: "it does not say how many float32 columns its points have")
+        }
     };
-    let size = bytes.len();
+    let size = rows.len();
     ensure!(
-        fits(&columns),
+        size.is_multiple_of(4 * columns),
         Input(Columns),
         "its {size} bytes are not whole points of {columns} float32 columns"
     );
     let count = size / (4 * columns);
     ensure_point_count(count)?;
-    Ok(gather_points(bytes, Column::leading(Scalar::F32, 4 * columns), count))
+    Ok(gather_points(rows, Column::leading(Scalar::F32, 4 * columns), count))
+}
+
+/// The length of a row, if the first value, a float or an integer, counts the rows after it.
+fn counted_columns(bytes: &[u8]) -> Option<usize> {
+    /// A smaller number could well be a coordinate.
+    const FEWEST: f64 = 16.0;
+    let values = (bytes.len() as f64 - 4.0) / 4.0;
+    let counts = [Scalar::F32, Scalar::U32].map(|scalar| scalar.first(bytes));
+    let count = counts
+        .into_iter()
+        .find(|&count| count >= FEWEST && count.fract() == 0.0 && values % count == 0.0)?;
+    Some((values / count) as usize).filter(|columns| (3..=MAX_COLUMNS).contains(columns))
 }

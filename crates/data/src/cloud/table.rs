@@ -2,6 +2,7 @@
 
 use cfk_core::{Result, ensure};
 
+use super::header::{MAX_COLUMNS, ensure_point_count};
 use crate::content::{invalid, on_line, quote};
 
 /// A space stands for any run of blanks.
@@ -16,6 +17,14 @@ pub fn looks_like_points(head: &str) -> bool {
 
 pub fn parse(text: &str) -> Result<Vec<[f64; 3]>> {
     let layout = Layout::find(text)?;
+    ensure!(
+        layout.has_header || layout.width <= MAX_COLUMNS,
+        Input,
+        "it has {} columns and no header, so it could be a matrix, such as a depth image; \
+         name the columns x, y and z, or save depth as PNG, TIFF or NPY",
+        layout.width
+    );
+    ensure_point_count(text.bytes().filter(|&byte| byte == b'\n').count())?;
     let (mut points, mut cells, mut marks) = (Vec::new(), Vec::new(), DecimalMarks::default());
     let mut claimed = layout.claimed;
     for (number, line) in lines(text).skip_while(|(number, _)| *number < layout.first_line) {
@@ -38,6 +47,16 @@ pub fn parse(text: &str) -> Result<Vec<[f64; 3]>> {
         points.push(layout.point(&cells, &mut marks).map_err(on_line(number))?);
     }
     marks.check()?;
+    let counts_rows = || {
+        let first = points[0][0];
+        (first == 0.0 || first == 1.0)
+            && points.iter().zip(0..).all(|(point, at)| point[0] == first + f64::from(at))
+    };
+    ensure!(
+        layout.has_header || layout.width == 3 || points.len() < 8 || !counts_rows(),
+        Input,
+        "its first column could be x or the rows' numbers; name the columns x, y and z"
+    );
     let found = points.len();
     match claimed {
         Some(count) if count != found => refuse!("it claims {count} points, and it holds {found}"),

@@ -1,5 +1,6 @@
 //! From manifests, folders and file names to rows. Nothing here loads more than a header.
 
+mod batches;
 mod benchmarks;
 mod folder;
 mod manifest;
@@ -13,10 +14,11 @@ use rayon::prelude::*;
 
 use names::{canonical, notice};
 
+use batches::{Origin, split_batch};
 pub use benchmarks::read_trials;
 use folder::Entry;
 
-use crate::arrays::{Batch, is_array_file};
+use crate::arrays::{Batch, holds_depth, is_array_file};
 use crate::cloud::{self, TEXT_EXTENSIONS};
 use crate::content::{extension, text_head};
 
@@ -82,7 +84,9 @@ pub fn list(source: &Source, kind: Kind) -> Result<Listing> {
                 } else if is_manifest(path, kind) {
                     listing.add_files(std::mem::take(&mut entries), kind)?;
                     let rows = manifest::read(path, kind, &mut listing.notices)?.into_par_iter();
-                    listing.rows.par_extend(rows.flat_map_iter(|row| split_batch(row, None)));
+                    listing.rows.par_extend(
+                        rows.flat_map_iter(|row| split_batch(row, kind, Origin::Manifest)),
+                    );
                     listing.manifests.push(path.clone());
                 } else {
                     entries.push(Entry::named_by_user(path));
@@ -100,9 +104,11 @@ pub fn list(source: &Source, kind: Kind) -> Result<Listing> {
 pub fn guess(source: &Source) -> Kind {
     let first_row = |kind| list(source, kind).ok()?.rows.into_iter().next();
     let Some(path) = first_row(Kind::Clouds).and_then(|row| row.path) else { return Kind::Frames };
-    match is_array_file(&path).then(|| Batch::open(&path)) {
+    let open = || Batch::open(&path, Kind::Sets).or_else(|_| Batch::open(&path, Kind::Clouds));
+    match is_array_file(&path).then(open) {
+        Some(Err(_)) if holds_depth(&path) => Kind::Frames,
         Some(Ok(batch)) if !batch.resembles_points() => {
-            if pairing::is_named_as_depth(&path) {
+            if pairing::is_named_as_depth(&path) || holds_depth(&path) {
                 Kind::Frames
             } else {
                 Kind::Sets
@@ -140,7 +146,8 @@ impl Listing {
         let Some(wanted) =
             choices.iter().find(|wanted| entries.iter().any(|entry| wanted(&entry.path)))
         else {
-            let what = ["colour or depth images", ".npy or .npz files", "point clouds or meshes"];
+            let what =
+                ["colour or depth images", ".npy, .npz or HDF5 files", "point clouds or meshes"];
             let error = Error::file(root, format!("the folder holds no {}", what[kind as usize]));
             return Err(if kind == Kind::Sets {
                 error.with_setting(Setting::Clouds)
@@ -174,9 +181,8 @@ impl Listing {
         }
         let rows = |entry: &Entry| {
             let row = Row { path: Some(entry.path.clone()), ..entry.labelled_row() };
-            // As in `<split>/<label>.npy`.
             let batch_label = entry.is_in_folder.then(|| canonical(&entry.stem()));
-            split_batch(row.named_after_first_file(), batch_label)
+            split_batch(row.named_after_first_file(), kind, Origin::Path(batch_label))
         };
         self.rows.par_extend(entries.par_iter().flat_map_iter(rows));
         Ok(())
@@ -192,24 +198,12 @@ fn is_manifest(path: &Path, kind: Kind) -> bool {
 fn is_cloud_file(path: &Path) -> bool {
     match extension(path).as_str() {
         "npy" | "npz" if pairing::is_named_as_depth(path) => {
-            Batch::open(path).is_ok_and(|batch| batch.resembles_points())
+            Batch::open(path, Kind::Clouds).is_ok_and(|batch| batch.resembles_points())
         }
-        "npy" | "npz" => true,
+        _ if is_array_file(path) => true,
         "bin" => !benchmarks::is_xyz_image(path),
         _ if benchmarks::is_sidecar(path) => false,
         text if TEXT_EXTENSIONS.contains(&text) => cloud::looks_like_points(&text_head(path)),
         _ => cloud::holds_only_points(path),
     }
-}
-
-/// A row for each item of a batch. An unreadable file stays one row, which fails when loaded.
-fn split_batch(mut row: Row, default_label: Option<String>) -> Vec<Row> {
-    let path = row.path.as_deref().filter(|path| is_array_file(path));
-    let Some(items) = path.and_then(|path| Batch::open(path).ok()?.items()) else {
-        return vec![row];
-    };
-    row.label = row.label.or(default_label);
-    let item =
-        |item| Row { name: format!("{}[{item}]", row.name), item: Some(item), ..row.clone() };
-    (0..items).map(item).collect()
 }

@@ -4,13 +4,13 @@ use std::io::Cursor;
 
 use cfk_core::{Result, ensure};
 use image::metadata::Orientation;
-use image::{DynamicImage, RgbImage};
+use image::{DynamicImage, ImageBuffer, Rgb};
 use ndarray::Array3;
 use tiff::decoder::{Decoder, DecodingResult, Limits};
 use tiff::tags::PhotometricInterpretation::{self, BlackIsZero, RGBPalette, WhiteIsZero};
 use tiff::tags::{ByteOrder, Tag};
 
-use super::samples::{Samples, ensure_size, undecodable};
+use super::samples::{Purpose, Samples, ensure_size, undecodable};
 
 /// The numbers of a depth image as stored, whatever their type.
 pub fn decode_depth(bytes: &[u8]) -> Result<Samples> {
@@ -18,19 +18,21 @@ pub fn decode_depth(bytes: &[u8]) -> Result<Samples> {
     match interpretation(&mut decoder) {
         Some(RGBPalette) => refuse!("{}", super::samples::NO_DISTANCES),
         // The decoder would invert these, which is right only for a picture.
-        Some(WhiteIsZero) => decode_samples(&relabel_as_grey(bytes, &mut decoder, WhiteIsZero)?),
-        _ => decode_samples(bytes),
+        Some(WhiteIsZero) => {
+            decode_samples(&relabel_as_grey(bytes, &mut decoder, WhiteIsZero)?, Purpose::Depth)
+        }
+        _ => decode_samples(bytes, Purpose::Depth),
     }
 }
 
-fn decode_samples(bytes: &[u8]) -> Result<Samples> {
+fn decode_samples(bytes: &[u8], purpose: Purpose) -> Result<Samples> {
     let mut decoder = open(bytes)?;
     let (width, height) = decoder.dimensions().map_err(undecodable)?;
     let (width, height) = (width as usize, height as usize);
     let color = decoder.colortype().map_err(undecodable)?;
     let (bits, channels) = (usize::from(color.bit_depth()), usize::from(color.num_samples()));
     ensure!(bits >= 8, Input, "{}", super::samples::NO_DISTANCES);
-    ensure_size(width, height, 8 * channels)?;
+    ensure_size(width, height, 8 * channels, purpose)?;
     let orientation =
         tag(&mut decoder, Tag::Orientation).and_then(|value| Orientation::from_exif(value as u8));
     let decoded = decoder.read_image().map_err(undecodable)?;
@@ -55,29 +57,37 @@ fn decode_samples(bytes: &[u8]) -> Result<Samples> {
 }
 
 /// A palette image or a grey one with alpha; `None` for any other.
-pub fn decode_unusual_color(bytes: &[u8]) -> Result<Option<(DynamicImage, Orientation)>> {
+pub fn decode_unusual_color(
+    bytes: &[u8],
+    purpose: Purpose,
+) -> Result<Option<(DynamicImage, Orientation)>> {
     let mut decoder = open(bytes)?;
     let (samples, palette) = if interpretation(&mut decoder) == Some(RGBPalette) {
         let palette = decoder.get_tag_u16_vec(Tag::ColorMap).map_err(undecodable)?;
         ensure!(palette.len() == 3 * 256, Input, "only palettes of 8 bits are read from TIFF");
-        (decode_samples(&relabel_as_grey(bytes, &mut decoder, RGBPalette)?)?, Some(palette))
+        (
+            decode_samples(&relabel_as_grey(bytes, &mut decoder, RGBPalette)?, purpose)?,
+            Some(palette),
+        )
     } else if tag(&mut decoder, Tag::SamplesPerPixel) == Some(2) {
-        (decode_samples(bytes)?, None)
+        (decode_samples(bytes, purpose)?, None)
     } else {
         return Ok(None);
     };
     let (height, width, _) = samples.values.dim();
     let white = if samples.is_float { 1.0 } else { (samples.bits as f64).exp2() - 1.0 };
-    let image = RgbImage::from_fn(width as u32, height as u32, |x, y| {
+    let image = ImageBuffer::from_fn(width as u32, height as u32, |x, y| {
         let value = samples.values[[y as usize, x as usize, 0]];
         // A palette lists all its reds, then its greens, then its blues.
         let shade = |channel: usize| match &palette {
-            Some(palette) => (palette[256 * channel + usize::from(value as u8)] >> 8) as u8,
-            None => (value / white * 255.0).round() as u8,
+            Some(palette) => (palette[256 * channel + usize::from(value as u8)] >> 8) * 257,
+            None => (value / white * 65535.0).round() as u16,
         };
-        [0, 1, 2].map(shade).into()
+        Rgb([0, 1, 2].map(shade))
     });
-    Ok(Some((image.into(), samples.orientation)))
+    let image = DynamicImage::ImageRgb16(image);
+    let image = if samples.bits > 8 { image } else { image.into_rgb8().into() };
+    Ok(Some((image, samples.orientation)))
 }
 
 type Reader<'a> = Decoder<Cursor<&'a [u8]>>;
@@ -104,15 +114,19 @@ fn relabel_as_grey(
     from: PhotometricInterpretation,
 ) -> Result<Vec<u8>> {
     // The entry is the tag 262, the type SHORT, a count of 1, and the value.
-    let from = from.to_u16() as u8;
-    let (entry, value_at) = match decoder.byte_order() {
-        ByteOrder::LittleEndian => ([6, 1, 3, 0, 1, 0, 0, 0, from, 0], 8),
-        ByteOrder::BigEndian => ([1, 6, 0, 3, 0, 0, 0, 1, 0, from], 9),
+    let count_size = if bytes[2..4].contains(&b'+') { 8 } else { 4 };
+    let field = |value: u16, size: usize| match decoder.byte_order() {
+        ByteOrder::LittleEndian => u64::from(value).to_le_bytes()[..size].to_vec(),
+        ByteOrder::BigEndian => u64::from(value).to_be_bytes()[8 - size..].to_vec(),
     };
+    let entry = |value: PhotometricInterpretation| {
+        [field(262, 2), field(3, 2), field(1, count_size), field(value.to_u16(), 2)].concat()
+    };
+    let (entry, relabelled) = (entry(from), entry(BlackIsZero));
     let directory = decoder.ifd_pointer().map_or(0, |pointer| pointer.0 as usize);
-    let found = bytes.array_windows().skip(directory).position(|window| *window == entry);
+    let found = bytes.windows(entry.len()).skip(directory).position(|window| window == entry);
     let found = found.ok_or_else(|| undecodable("its colours are not described as usual"))?;
     let mut grey = bytes.to_vec();
-    grey[directory + found + value_at] = BlackIsZero.to_u16() as u8;
+    grey[directory + found..][..entry.len()].copy_from_slice(&relabelled);
     Ok(grey)
 }

@@ -1,16 +1,11 @@
 //! Descriptor sets and mixtures in NumPy's files.
 
-use std::io::Write;
-
 use cfk_core::{DescriptorSet, Result};
 use cfk_data::{Kind, read_gmm};
-use flate2::Compression;
-use flate2::write::DeflateEncoder;
 use half::f16;
 use ndarray::array;
-use rawzip::{CompressionMethod, ZipArchiveWriter};
 
-use crate::{Folder, assert_refused, floats, npy};
+use crate::{Folder, assert_refused, floats, npy, npz};
 
 fn sets(bytes: &[u8]) -> Result<Vec<DescriptorSet<'static>>> {
     let folder = Folder::new();
@@ -25,27 +20,6 @@ fn check(bytes: &[u8], expected: &[&[f32]]) {
         sets(bytes).unwrap().iter().map(DescriptorSet::values).collect::<Vec<_>>(),
         expected
     );
-}
-
-fn npz(is_compressed: bool, arrays: &[(&str, Vec<u8>)]) -> Vec<u8> {
-    let mut archive = ZipArchiveWriter::new(Vec::new());
-    for (name, bytes) in arrays {
-        let method =
-            if is_compressed { CompressionMethod::DEFLATE } else { CompressionMethod::STORE };
-        let name = format!("{name}.npy");
-        let (mut entry, config) =
-            archive.new_file(name.as_str()).compression_method(method).start().unwrap();
-        let sink: Box<dyn Write> = match is_compressed {
-            true => Box::new(DeflateEncoder::new(&mut entry, Compression::fast())),
-            false => Box::new(&mut entry),
-        };
-        let mut writer = config.wrap(sink);
-        writer.write_all(bytes).unwrap();
-        let (sink, descriptor) = writer.finish().unwrap();
-        drop(sink);
-        entry.finish(descriptor).unwrap();
-    }
-    archive.finish().unwrap()
 }
 
 #[test]
@@ -179,4 +153,38 @@ fn the_last_of_more_than_four_billion_values_is_read() {
     file.write_all_at(&[7], header.len() as u64 + (4097 << 20) - 1).unwrap();
     let data = folder.open("a.npy", Kind::Sets).unwrap();
     assert_eq!(data.set(&data.rows[4096]).unwrap().values().last(), Some(&7.0));
+}
+
+#[test]
+fn the_array_is_the_one_that_the_method_needs() {
+    let table = |columns: usize, value| npy("|u1", &format!("1, {columns}"), &vec![value; columns]);
+    let file =
+        |name, places, columns| npz(false, &[(places, table(columns, 9)), (name, table(4, 1))]);
+    check(&file("feats", "coords", 2), &[&[1.0; 4]]);
+    check(&file("embeddings", "xyz", 3), &[&[1.0; 4]]);
+    check(&file("x", "pos", 3), &[&[1.0; 4]]);
+    assert_refused(sets(&file("fpfh", "points", 3)), &["points [1, 3], fpfh [1, 4]"]);
+    assert_refused(sets(&file("attention", "coords", 2)), &["coords [1, 2], attention [1, 4]"]);
+    assert_refused(sets(&file("features", "descriptors", 8)), &["descriptors [1, 8], features"]);
+    let columns = [("keypoints", npy("|u1", "4, 2", &[0; 8])), ("descriptors", table(4, 1))];
+    assert_refused(sets(&npz(false, &columns)), &["1×4", "transpose"]);
+
+    let folder = Folder::new();
+    folder.write("a.npz", file("features", "points", 3));
+    let clouds = folder.open("a.npz", Kind::Clouds).unwrap();
+    assert_eq!(clouds.points(&clouds.rows[0]).unwrap(), [[9.0; 3]]);
+}
+
+#[test]
+fn a_batch_brings_its_labels() {
+    let folder = Folder::new();
+    let labels = |labels: Vec<u8>| {
+        let arrays = [("data", npy("|u1", "2, 1, 3", &[1; 6])), ("label", labels)];
+        folder.write("set/chair.npz", npz(false, &arrays));
+        let rows = folder.open("set", Kind::Clouds).unwrap().rows;
+        Vec::from_iter(rows.into_iter().map(|row| row.label.unwrap()))
+    };
+    assert_eq!(labels(npy("|u1", "2,", &[4, 5])), ["4", "5"]);
+    assert_eq!(labels(npy("<U2", "2,", b"a\0\0\0b\0\0\0c\0\0\0\0\0\0\0")), ["ab", "c"]);
+    assert_eq!(labels(npy("|u1", "2,", &[4, 4])), ["chair", "chair"]);
 }

@@ -2,8 +2,8 @@
 
 use std::io::Cursor;
 
-use cfk_core::{Intrinsics, Result};
-use cfk_data::{Dataset, Kind, ReadOptions};
+use cfk_core::{Cloud, Intrinsics, Result, Setting, memory};
+use cfk_data::{Dataset, Kind, Layout, ReadOptions};
 use laz::{LasZipCompressor, LazItemRecordBuilder, LazVlrBuilder};
 
 use crate::{Folder, assert_refused, floats, npy, utf16};
@@ -42,6 +42,11 @@ fn ply(format: &str, vertices: usize, body: &[u8]) -> Vec<u8> {
 }
 
 fn las(point_format: u8, is_compressed: bool, claimed: u32) -> Vec<u8> {
+    flagged_las(point_format, is_compressed, claimed, 0)
+}
+
+/// The second point has the given `flags`.
+fn flagged_las(point_format: u8, is_compressed: bool, claimed: u32, flags: u8) -> Vec<u8> {
     let items = LazItemRecordBuilder::default_for_point_format_id(point_format, 0).unwrap();
     let layout = LazVlrBuilder::new(items).with_fixed_chunk_size(2).build();
     let size = layout.items_size() as usize;
@@ -68,7 +73,8 @@ fn las(point_format: u8, is_compressed: bool, claimed: u32) -> Vec<u8> {
         ]
         .concat()
     };
-    let records = POINTS.map(record).concat();
+    let mut records = POINTS.map(record).concat();
+    records[size + 15] = flags;
     if !is_compressed {
         return [file, records].concat();
     }
@@ -114,7 +120,7 @@ fn every_format_gives_the_same_points() {
         "a.stl",
         [format!("{:80}", "solid").as_bytes(), &[1, 0, 0, 0], &[0; 12], &little, &[0; 2]].concat(),
     );
-    check("a.bin", &little);
+    check("a.pcd.bin", POINTS.map(|[x, y, z]| floats(&[x, y, z, 9.0, 9.0])).concat());
     check("a.npy", npy("<f4 F", "3, 3", &by_axis));
     check("a.npy", npy("[('x', '<f4'), ('y', '<f4'), ('z', '<f4')]", "3,", &little));
     check("a.las", las(1, false, 3));
@@ -168,7 +174,13 @@ fn damaged_and_ambiguous_clouds_are_refused() {
         ("a.las", las(1, false, 200_000_000), "cut short"),
         ("a.laz", las(7, true, 200_000_000), "claims"),
         ("a.npy", npy("|u1", "20, 20", &[1; 400]), "3 to 16 columns"),
-        ("a.bin", vec![0; 48], "any of [3, 4, 6]"),
+        ("a.bin", vec![0; 20], "how many float32 columns"),
+        ("a.csv", "700,".repeat(40).into(), "depth image"),
+        (
+            "a.txt",
+            String::from_iter((0..8).map(|row| format!("{row} 5 6 7\n"))).into(),
+            "rows' numbers",
+        ),
     ] {
         assert_refused(points(name, bytes), &[name, cause]);
     }
@@ -223,4 +235,66 @@ fn a_depth_image_is_a_cloud_in_metres() {
     let (_folder, data) =
         open("a.pgm", image, ReadOptions { intrinsics, ..ReadOptions::default() });
     assert_eq!(data.points(&data.rows[0]).unwrap(), [[0.0, 0.0, 1.0], [0.02, 0.04, 2.0]]);
+}
+
+#[test]
+fn points_that_mean_no_reading_are_left_out() {
+    for (name, format, is_compressed, withheld) in [
+        ("a.las", 1, false, 0x80),
+        ("a.las", 7, false, 4),
+        ("a.laz", 1, true, 0x80),
+        ("a.laz", 7, true, 4),
+    ] {
+        let found = points(name, flagged_las(format, is_compressed, 3, withheld)).unwrap();
+        assert_eq!(found, [[1.5, 2.0, -3.0], [7.0, 8.0, 9.0]], "{name}, format {format}");
+    }
+    let cloud = |name, text: String| {
+        let (_folder, data) =
+            open(name, text, ReadOptions { mesh_samples: 0, ..ReadOptions::default() });
+        data.cloud(&data.rows[0]).unwrap().points().to_vec()
+    };
+    assert_eq!(
+        cloud("a.xyz", format!("0 0 0\n{LINES}0 -0 0\n3.4028235e38 1 1")),
+        cloud("a.xyz", LINES.into())
+    );
+    assert_eq!(cloud("a.xyz", format!("0 0 0\n{LINES}")).len(), 4);
+    assert_eq!(cloud("a.obj", "v 0 0 0\nv 0 0 0\nv 1 0 0\nf 1 2 3".into()).len(), 3);
+    let beside_origin = |distance: f64| {
+        let points = (0..200).map(|at| [f64::from(at) / 1000.0, 0.0, distance]).chain([[0.0; 3]]);
+        Cloud::new(&Vec::from_iter(points)).unwrap().points().len()
+    };
+    assert_eq!([0.8, 0.1].map(beside_origin), [200, 201]);
+}
+
+#[test]
+fn a_count_before_the_rows_gives_their_length() {
+    let values = Vec::from_iter([599.0].into_iter().chain((0..599 * 11).map(|at| at as f32)));
+    let found = points("a.bin", floats(&values)).unwrap();
+    assert_eq!((found.len(), found[1]), (599, [11.0, 12.0, 13.0]));
+    let (_folder, data) =
+        open("a.bin", floats(&values), ReadOptions { columns: Some(5), ..ReadOptions::default() });
+    assert_refused(data.points(&data.rows[0]), &["a.bin", "11 columns, not 5"]);
+}
+
+#[test]
+fn an_organised_array_is_one_cloud_when_told_so() {
+    let sizes = |point: fn(u16) -> [f32; 3], layout| {
+        let file = npy("<f4", "12, 16, 3", &floats(&Vec::from_iter((0..192).flat_map(point))));
+        let (_folder, data) = open("a.npy", file, ReadOptions { layout, ..ReadOptions::default() });
+        data.rows.iter().map(|row| Ok(data.points(row)?.len())).collect::<Result<Vec<_>>>()
+    };
+    let grid = |at: u16| [f32::from(at % 16), f32::from(at / 16), 80.0];
+    assert_refused(sizes(grid, None), &["a.npy", "organised cloud of 16×12"]);
+    assert_eq!(sizes(grid, Some(Layout::Organised)).unwrap(), [192]);
+    assert_eq!(sizes(grid, Some(Layout::Batch)).unwrap(), [16; 12]);
+    let scattered = |at: u16| [1.0, 2.0, 3.0].map(|axis| (f32::from(at).powi(2) * axis).sin());
+    assert_eq!(sizes(scattered, None).unwrap(), [16; 12]);
+}
+
+#[test]
+fn samples_over_the_memory_limit_are_never_drawn() {
+    let options = ReadOptions { mesh_samples: 200_000_000, ..ReadOptions::default() };
+    let (_folder, data) = open("a.obj", "v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3", options);
+    let error = memory::within(200 << 20, || data.cloud(&data.rows[0])).unwrap_err();
+    assert_eq!(error.setting(), Some(Setting::Memory), "{error}");
 }

@@ -1,9 +1,9 @@
-//! Colour, depth, masks and cameras.
+//! Colour, depth and masks.
 
 use std::io::Cursor;
 
-use cfk_core::{Frame, Intrinsics, Result};
-use cfk_data::{Dataset, Images, Kind, ReadOptions, Source, read_intrinsics};
+use cfk_core::{Frame, Result};
+use cfk_data::{Dataset, Images, Kind, ReadOptions, Source};
 use exr::prelude::{Image, SpecificChannels, Vec2, WritableImage};
 use image::codecs::png::PngEncoder;
 use image::{DynamicImage, GrayImage, ImageBuffer, ImageEncoder, ImageFormat, Luma, RgbImage};
@@ -11,10 +11,10 @@ use ndarray::array;
 use tiff::encoder::{TiffEncoder, colortype};
 use tiff::tags::Tag;
 
-use crate::{Folder, assert_refused, floats, npy};
+use crate::{Folder, assert_refused, floats, npy, sample};
 
 /// Loads a colour image, a depth image and a mask; an empty one is left out.
-fn load(
+pub fn load(
     files: [&[u8]; 3],
     depth_extension: &str,
     images: Images,
@@ -41,7 +41,7 @@ fn encode(image: impl Into<DynamicImage>, format: ImageFormat) -> Vec<u8> {
     bytes.into_inner()
 }
 
-fn depth_png(width: u32, height: u32, values: &[u16]) -> Vec<u8> {
+pub fn depth_png(width: u32, height: u32, values: &[u16]) -> Vec<u8> {
     let values = values.iter().copied().cycle().take((width * height) as usize).collect();
     encode(ImageBuffer::<Luma<u16>, _>::from_vec(width, height, values).unwrap(), ImageFormat::Png)
 }
@@ -112,6 +112,8 @@ fn the_same_distances_give_the_same_depth() {
             depth_png(3, 1, &[700 << 3, 701 << 3, 0]),
             ReadOptions { sun_depth: true, ..plain() },
         ),
+        ("png", depth_png(3, 1, &[700, 701, 65535]), plain()),
+        ("tif", std::fs::read(sample("big.tif")).unwrap(), plain()),
         ("pgm", b"P2 3 1 4095 700 701 0 ".to_vec(), plain()),
         ("tif", tiff::<colortype::Gray16>(&[700, 701, 0], 1, &[]), plain()),
         ("tif", tiff::<colortype::Gray16>(&[700, 701, 0], 0, &[]), plain()),
@@ -170,7 +172,10 @@ fn unusable_images_are_refused_by_name() {
     let (png, jpeg) =
         (encode(picture(64, 32), ImageFormat::Png), encode(picture(64, 32), ImageFormat::Jpeg));
     assert_eq!(frame(&jpeg, &depth_png(32, 16, &[700])).unwrap().color.unwrap().dim(), (32, 64, 3));
-    assert_refused(frame(&png, &depth_png(32, 32, &[700])), &["color.png", "64×32", "32×32"]);
+    assert_refused(
+        frame(&png, &depth_png(32, 32, &[700])),
+        &["color.png", "64×32", "32×32", "register"],
+    );
     assert_refused(frame(&png[..png.len() / 2], &[]), &["color.png", "cut short"]);
     assert_refused(frame(&jpeg[..jpeg.len() - 40], &[]), &["color.png", "cut short"]);
     let table_at = jpeg.windows(2).position(|marker| marker == [0xFF, 0xDB]).unwrap();
@@ -202,32 +207,6 @@ fn a_palette_with_a_stray_byte_is_refused() {
 }
 
 #[test]
-fn ros_and_open3d_cameras_agree() {
-    let folder = Folder::new();
-    for text in [
-        "camera_matrix:\n  rows: 3\n  data: [525., 0, 319.5,\n    0, 5.26e+02, 239.5, 0, 0, 1]",
-        "\u{feff}height: 480\r\nK: [525.0, 0.0, 319.5, 0.0, 526.0, 239.5, 0.0, 0.0, 1.0]\r\n---\r\n",
-        "{\n\t\"intrinsic_matrix\" : [525, 0, 0, 0, 526, 0, 319.5, 239.5, 1]\n}",
-        "{\"intrinsic\": {\"intrinsic_matrix\": [525, 0, 0, 0, 526, 0, 319.5, 239.5, 1]}}",
-    ] {
-        let camera = read_intrinsics(&folder.write("camera", text)).unwrap();
-        assert_eq!(camera, Intrinsics { fx: 525.0, fy: 526.0, cx: 319.5, cy: 239.5 });
-    }
-    let uncalibrated = folder.write("camera", "K: [0, 0, 0, 0, 0, 0, 0, 0, 0]");
-    assert_refused(read_intrinsics(&uncalibrated), &["camera", "pinhole"]);
-}
-
-#[test]
-fn a_camera_file_cannot_exhaust_the_stack_or_the_memory() {
-    let read = |text: String| read_intrinsics(&Folder::new().write("camera", text));
-    assert_refused(read("- ".repeat(200_000)), &["camera", "levels deep"]);
-    let double = |level| format!("a{}: &a{0} [*a{level}, *a{level}]\n", level + 1);
-    let doubled = String::from_iter((0..64).map(double));
-    assert_refused(read(format!("a0: &a0 [1]\n{doubled}")), &["camera", "aliases"]);
-    assert_eq!(read("a: &a [5, 0, 3, 0, 5, 2, 0, 0, 1]\nK: *a".into()).unwrap().cx, 3.0);
-}
-
-#[test]
 fn an_xyz_image_gives_its_z_in_metres() {
     let header = [1, 2, 3].map(i32::to_le_bytes).concat();
     let bytes = [header, floats(&[0.1, 0.2, 0.5, 0.0, 0.0, 0.0])].concat();
@@ -256,4 +235,42 @@ fn a_manifest_s_box_is_that_part_of_its_frame() {
     assert_refused(open(&["1,2,3,"]), &["line 2", "only three of left"]);
     assert_refused(open(&["0.5,0.5,0.2,0.3"]), &["line 2", "fractions"]);
     assert_refused(open(&["1.024,2,3,4"]), &["line 2", "thousands"]);
+}
+
+#[test]
+fn a_sensor_s_padding_is_no_other_shape() {
+    Frame::validate_shapes(Some((968, 1296)), Some((480, 640)), None).unwrap();
+    assert_refused(
+        Frame::validate_shapes(Some((720, 1280)), Some((480, 640)), None),
+        &["register"],
+    );
+}
+
+#[test]
+fn a_jpeg_needs_all_its_scans_but_no_end_marker() {
+    let progressive = std::fs::read(sample("progressive.jpg")).unwrap();
+    for jpeg in [&encode(picture(64, 32), ImageFormat::Jpeg), &progressive] {
+        let whole = frame(jpeg, &[]).unwrap().color;
+        assert_eq!(frame(&jpeg[..jpeg.len() - 2], &[]).unwrap().color, whole);
+        assert_eq!(frame(&[jpeg, &b"trailer"[..]].concat(), &[]).unwrap().color, whole);
+    }
+    let last_scan = progressive.windows(2).rposition(|marker| marker == [0xFF, 0xDA]).unwrap();
+    for length in [last_scan, progressive.len() - 12] {
+        assert_refused(frame(&progressive[..length], &[]), &["color.png", "cut short"]);
+    }
+}
+
+#[test]
+fn colour_of_fewer_than_16_bits_keeps_its_range_when_they_are_given() {
+    let read = |values: &[u16], color_bits| {
+        let options = ReadOptions { color_bits, ..ReadOptions::default() };
+        let found = load([&depth_png(3, 1, values), &[], &[]], "png", Images::Both, options);
+        found.map(|frame| Vec::from_iter(frame.color.unwrap().into_iter().step_by(3)))
+    };
+    assert_eq!(read(&[0, 1606, 4095], Some(12)).unwrap(), [0, 100, 255]);
+    assert_eq!(read(&[0, 1606, 4095], Some(16)).unwrap(), [0, 6, 16]);
+    assert_refused(read(&[0, 1606, 4095], None), &["color.png", "4095", "range"]);
+    assert_refused(read(&[0, 1606, 4095], Some(10)), &["color.png", "10 bits"]);
+    let floats = image::Rgb32FImage::from_pixel(1, 1, [0.0, 100.0, 255.0].into());
+    assert_refused(frame(&encode(floats, ImageFormat::Tiff), &[]), &["color.png", "255", "range"]);
 }

@@ -1,17 +1,24 @@
 //! Files as users have them, made afresh by each test.
 
 mod arrays;
+mod cameras;
 mod clouds;
+mod depth;
 mod frames;
+mod hdf5;
 mod listing;
 mod outputs;
 
 use std::fmt::Debug;
 use std::fs;
-use std::path::PathBuf;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 
 use cfk_core::Result;
 use cfk_data::{Dataset, Kind, ReadOptions};
+use flate2::Compression;
+use flate2::write::DeflateEncoder;
+use rawzip::{CompressionMethod, ZipArchiveWriter};
 use tempfile::TempDir;
 
 /// A scratch folder.
@@ -52,6 +59,32 @@ fn npy(kind: &str, shape: &str, data: &[u8]) -> Vec<u8> {
         format!("{{'descr': {kind}, 'fortran_order': {is_fortran}, 'shape': ({shape}), }}\n");
     [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), data]
         .concat()
+}
+
+fn npz(is_compressed: bool, arrays: &[(&str, Vec<u8>)]) -> Vec<u8> {
+    let mut archive = ZipArchiveWriter::new(Vec::new());
+    for (name, bytes) in arrays {
+        let method =
+            if is_compressed { CompressionMethod::DEFLATE } else { CompressionMethod::STORE };
+        let name = format!("{name}.npy");
+        let (mut entry, config) =
+            archive.new_file(name.as_str()).compression_method(method).start().unwrap();
+        let sink: Box<dyn Write> = match is_compressed {
+            true => Box::new(DeflateEncoder::new(&mut entry, Compression::fast())),
+            false => Box::new(&mut entry),
+        };
+        let mut writer = config.wrap(sink);
+        writer.write_all(bytes).unwrap();
+        let (sink, descriptor) = writer.finish().unwrap();
+        drop(sink);
+        entry.finish(descriptor).unwrap();
+    }
+    archive.finish().unwrap()
+}
+
+/// A file that `samples/make.py` wrote.
+fn sample(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/files/samples").join(name)
 }
 
 fn floats(values: &[f32]) -> Vec<u8> {

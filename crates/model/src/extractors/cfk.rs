@@ -25,7 +25,11 @@ impl Extractor for CfkModel {
     }
 
     fn requirements(&self) -> Requirements {
-        Requirements::Frames { modalities: self.modality_list(), depth_range: self.depth_range }
+        Requirements::Frames {
+            modalities: self.modality_list(),
+            depth_range: self.depth_range,
+            camera: Some(self.settings.intrinsics),
+        }
     }
 
     fn validate(&self) -> Result<()> {

@@ -32,9 +32,11 @@ impl Extractor for CueModel {
 
     fn requirements(&self) -> Requirements {
         match self.cue.reader() {
-            Reader::Frames(cue) => {
-                Requirements::Frames { modalities: cue.modalities(), depth_range: None }
-            }
+            Reader::Frames(cue) => Requirements::Frames {
+                modalities: cue.modalities(),
+                depth_range: None,
+                camera: None,
+            },
             Reader::Clouds(_) => Requirements::Clouds,
         }
     }

@@ -56,6 +56,8 @@ pub enum Requirements {
         modalities: Vec<Modality>,
         /// The median depths in training, against which an assumed unit is checked.
         depth_range: Option<[f32; 2]>,
+        /// What measures a frame that has no camera of its own, if that is to be checked.
+        camera: Option<Intrinsics>,
     },
     /// Descriptor sets.
     Sets {

@@ -51,6 +51,7 @@ impl Object {
                 .as_ref()
                 .map(|depth| depth.slice(s![rows.clone(), columns.clone()]).to_owned()),
             camera: frame.camera,
+            uncropped_size: frame.uncropped_size.or(depth_size.filter(|_| frame.corner.is_none())),
             uncropped_depth: frame
                 .uncropped_depth
                 .or_else(|| frame.depth_unit_assumed.then(|| median_depth(frame))?),

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use cfk_core::{Error, Frame, Result, ensure};
+use cfk_core::{DepthUnit, Error, Frame, Result, ensure};
 use cfk_vision::Region;
 use wgpu::{Buffer, BufferUsages, Texture, TextureFormat, TextureUsages};
 
@@ -14,7 +14,7 @@ use crate::runtime::recording::Recording;
 pub struct DeviceFrame<'a> {
     /// Needed by a model with `rgb` or `gray`.
     pub color: Option<DeviceImage<'a>>,
-    /// Needed by a model with `depth` or `normals`. Zero, NaN and infinity are holes.
+    /// Needed by a model with `depth` or `normals`. Zero, NaN, infinity and a 16-bit 65535 are holes.
     pub depth: Option<DeviceImage<'a>>,
     /// The depth's units in a metre, such as 1,000 for millimetres. Needed with `depth`.
     pub depth_scale: Option<f32>,
@@ -123,11 +123,7 @@ impl<'a> MaskedFrame<'a> {
         let scale = if role == Role::Depth { frame.depth_scale } else { Some(1.0) };
         let no_unit = || Error::invalid_setting("give the depth's units in a metre as depth_scale");
         let scale = scale.ok_or_else(no_unit)?;
-        ensure!(
-            scale.is_normal() && scale > 0.0,
-            Setting,
-            "the depth scale {scale} is not positive"
-        );
+        DepthUnit::new(scale.into())?;
 
         let bounds = frame.region.unwrap_or([0, 0, i32::MAX, i32::MAX]);
         let region = Region::of_box(bounds, color_size.or(depth_size).unwrap_or(image.size()))?;

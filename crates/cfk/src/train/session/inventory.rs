@@ -65,6 +65,11 @@ impl Inventory {
                 let images = requirements.as_ref().map_or(Images::Both, check::images);
                 let frame = source.frame(row, images)?;
                 requirements.iter().try_for_each(|wanted| check_one(wanted, &frame))?;
+                if let Method::Cfk(cfk) = method
+                    && images != Images::Color
+                {
+                    frame.validate_camera(&cfk.settings.intrinsics)?;
+                }
                 Note::of_frame(&frame, requirements.as_ref())
             }
             kind => {
@@ -200,9 +205,11 @@ fn reject_other_units(pass: Pass, notes: &mut BTreeMap<usize, Note>) -> Result<(
 fn requirements(method: &Method, kind: Kind) -> Result<Option<Requirements>> {
     let requirements = match method {
         Method::Fixed(features) => features.requirements(),
-        Method::Cfk(cfk) if !cfk.modalities.is_empty() => {
-            Requirements::Frames { modalities: cfk.modalities.clone(), depth_range: None }
-        }
+        Method::Cfk(cfk) if !cfk.modalities.is_empty() => Requirements::Frames {
+            modalities: cfk.modalities.clone(),
+            depth_range: None,
+            camera: None,
+        },
         Method::Cfk(_) => return expect_kind(Kind::Frames, kind).map(|()| None),
         Method::Fisher(_) if kind == Kind::Clouds => return Ok(None),
         Method::Fisher(_) => return expect_kind(Kind::Sets, kind).map(|()| None),
