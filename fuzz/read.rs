@@ -11,6 +11,8 @@ use cfk_data::{Dataset, Images, Kind, ReadOptions, Source};
 static FORMAT: LazyLock<String> =
     LazyLock::new(|| env::var("FORMAT").expect("FORMAT names the reader; see fuzz/run"));
 
+const PICTURE: &str = "P2 2 2 255 0 0 0 0 ";
+
 libfuzzer_sys::fuzz_target!(init: set_up(), |bytes: &[u8]| read(bytes));
 
 fn set_up() {
@@ -29,6 +31,20 @@ fn read(bytes: &[u8]) {
     };
     match FORMAT.as_str() {
         "manifest" => drop(open(&save("list.csv").into(), Kind::Frames)),
+        "coco" => {
+            fs::write(folder.path().join("a.pgm"), PICTURE).unwrap();
+            drop(open(&save("boxes.json").into(), Kind::Frames));
+        }
+        "yolo" => {
+            // Each input is tried as an image's boxes, and as either list of classes.
+            fs::write(folder.path().join("a.pgm"), PICTURE).unwrap();
+            for name in ["a.txt", "classes.txt", "data.yaml"] {
+                fs::write(folder.path().join("a.txt"), "0 0.5 0.5 1 1").unwrap();
+                fs::write(folder.path().join("classes.txt"), "cup").unwrap();
+                save(name);
+                drop(open(&folder.path().into(), Kind::Frames));
+            }
+        }
         "model" => drop(cfk_model::Model::from_bytes(bytes)),
         "camera" => drop(cfk_data::read_intrinsics(&save("camera"))),
         "trials" => drop(cfk_data::read_trials(&save("trials"))),

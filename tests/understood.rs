@@ -76,3 +76,12 @@ fn a_dump_is_whole_though_nobody_reads_what_is_printed() {
     assert!(status.unwrap().success());
     assert_eq!(sandbox.list("d").len(), 27);
 }
+
+#[test]
+fn frames_without_depth_are_used_where_only_colour_is() {
+    let sandbox = Sandbox::rendered();
+    std::fs::remove_file(sandbox.join(Sandbox::image(0, "depthcrop"))).unwrap();
+    let line = format!("train objects -o model --preset paper --modalities gray {SMALL}");
+    sandbox.fails(&line, 0, &["read 27 frames"]);
+    assert_eq!(sandbox.json("predict objects --model model").len(), 27);
+}

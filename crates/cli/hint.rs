@@ -27,6 +27,7 @@ fn advice(setting: Setting) -> Option<&'static str> {
         }
         Setting::Layout => "say which with --layout organised or --layout batch",
         Setting::Clouds => "for clouds in text, .bin or depth files, give --clouds",
+        Setting::LabelLevel => "--label-level 1 takes the outer folders, and 2 those within them",
         Setting::Images => "give a depth image with --depth",
         Setting::Method => "path is for --method fisher and --method 3dmfv",
         _ => return None,
@@ -64,6 +65,7 @@ fn option(setting: Setting) -> Option<&'static str> {
         Setting::Columns => "--columns",
         Setting::MeshSamples => "--mesh-samples",
         Setting::Clouds => "--clouds",
+        Setting::LabelLevel => "--label-level",
         Setting::Kernels => "--kernels",
         Setting::Memory => "--memory",
         Setting::Scratch => "--scratch",

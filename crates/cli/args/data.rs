@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use cfk::formats::{self, Calibration, Dataset, Layout, ReadOptions};
-use cfk::input::{Intrinsics, Kind, Object, Objects, Row, Source, pixel_box};
+use cfk::input::{Images, Intrinsics, Kind, Modality, Object, Objects, Row, Source, pixel_box};
+use cfk::model::Requirements;
 use cfk::{Error, Model, Result};
 use clap::Args;
 
@@ -14,7 +15,7 @@ use crate::terminal::Terminal;
 
 #[derive(Args)]
 pub struct DataArgs {
-    /// A manifest (CSV), a folder, or files
+    /// A manifest (CSV), COCO annotations (JSON), a folder, or files
     #[arg(value_name = "DATA", required_unless_present_any = ["color", "depth"])]
     pub paths: Vec<PathBuf>,
     /// The colour image of a single frame
@@ -44,6 +45,12 @@ pub struct DataArgs {
     /// Whether an array of [A, B, 3] points is A clouds, or one organised cloud
     #[arg(long, help_heading = INPUT, value_parser = choice([("batch", Layout::Batch), ("organised", Layout::Organised)]))]
     layout: Option<Layout>,
+    /// Which level of folders holds the labels; 1 is directly in DATA
+    #[arg(long, value_name = "N", help_heading = INPUT)]
+    label_level: Option<usize>,
+    /// Those that the model or the training uses, once that is known.
+    #[arg(skip)]
+    images: OnceLock<Images>,
     /// Values for each point of a .bin cloud
     #[arg(long, value_name = "N", help_heading = INPUT)]
     columns: Option<usize>,
@@ -90,6 +97,8 @@ impl DataArgs {
             color_bits: self.color_bits,
             layout: self.layout,
             columns: self.columns,
+            label_level: self.label_level,
+            images: self.images.get().copied().unwrap_or(Images::Both),
             mesh_samples: mesh_samples.unwrap_or(ReadOptions::default().mesh_samples),
             seed: self.seed,
             intrinsics: calibration.map(|calibration| calibration.intrinsics),
@@ -112,10 +121,20 @@ impl DataArgs {
     /// Gives `model` the camera that was asked for, and takes its sampling of meshes as the default.
     pub fn adopt(&self, model: &mut Model) -> Result<()> {
         self.model_mesh_samples.get_or_init(|| model.mesh_samples);
+        if let Requirements::Frames { modalities, .. } = model.features.requirements() {
+            self.use_only(&modalities);
+        }
         if let Some(camera) = self.intrinsics()? {
             model.features.set_camera(camera);
         }
         Ok(())
+    }
+
+    /// Lists frames too that lack an image which `modalities`, if any are named, do not need.
+    pub fn use_only(&self, modalities: &[Modality]) {
+        if !modalities.is_empty() {
+            self.images.get_or_init(|| Images::of(modalities));
+        }
     }
 
     /// Every file that `dataset` is read from.

@@ -99,6 +99,7 @@ impl TrainingArgs {
         given.solver = self.solver;
         given.gamma = self.gamma;
         given.modalities = self.frames.modalities.clone();
+        data.use_only(&given.modalities);
         given.image_size = self.frames.image_size;
         given.patch_size = self.frames.patch_size;
         given.filters = self.frames.filters;

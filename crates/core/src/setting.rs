@@ -51,6 +51,7 @@ settings! {
     Layout: "the layout of an array of points",
     Columns: "the number of columns",
     MeshSamples: "the number of mesh samples",
+    LabelLevel: "the level of the labels' folders",
     Clouds: "reading inputs as clouds",
     Kernels: "the choice of kernels",
     Memory: "the memory limit",

@@ -23,7 +23,7 @@ pub struct Dataset {
     pub rows: Vec<Row>,
     /// What the user should be told, such as files that were left out.
     pub notices: Vec<String>,
-    /// The manifests that the rows came from.
+    /// The manifests and annotations that the rows came from.
     pub manifests: Vec<PathBuf>,
     kind: Kind,
     options: ReadOptions,
@@ -47,7 +47,8 @@ impl Dataset {
     /// Lists at least one row. A bad input is an error only when its row is loaded.
     pub fn open(source: &Source, kind: Kind, options: ReadOptions) -> Result<Self> {
         options.validate()?;
-        let listing::Listing { mut rows, mut notices, manifests } = listing::list(source, kind)?;
+        let listing::Listing { mut rows, mut notices, manifests } =
+            listing::list(source, kind, &options)?;
         if kind == Kind::Clouds && options.layout == Some(Layout::Organised) {
             rows = join_organised(rows);
         }

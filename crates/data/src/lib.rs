@@ -26,6 +26,7 @@ mod options;
 mod picture;
 pub mod render;
 mod scalar;
+mod yaml;
 
 pub use arrays::{is_array_file, read_gmm};
 pub use camera::{Calibration, read_calibration, read_intrinsics};

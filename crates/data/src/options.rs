@@ -1,6 +1,6 @@
 //! What files do not say about themselves.
 
-use cfk_core::{DepthUnit, Intrinsics, Result, Setting, ensure, limits, within};
+use cfk_core::{DepthUnit, Images, Intrinsics, Result, Setting, ensure, limits, within};
 
 /// What files do not say about themselves.
 #[derive(Clone, Debug, PartialEq)]
@@ -15,6 +15,10 @@ pub struct ReadOptions {
     pub layout: Option<Layout>,
     /// Float32 values for each point of a `.bin`.
     pub columns: Option<usize>,
+    /// Which level of folders holds the labels, where 1 is directly in the given folder.
+    pub label_level: Option<usize>,
+    /// The images that will be used. A frame that lacks only another is listed too.
+    pub images: Images,
     /// Points drawn from a mesh; 0 takes its vertices.
     pub mesh_samples: usize,
     /// Seeds the sampling of meshes.
@@ -42,6 +46,8 @@ impl Default for ReadOptions {
             color_bits: None,
             layout: None,
             columns: None,
+            label_level: None,
+            images: Images::Both,
             mesh_samples: cfk_core::MESH_SAMPLES,
             seed: 0,
             intrinsics: None,
@@ -66,6 +72,7 @@ impl ReadOptions {
         if let Some(columns) = self.columns {
             within(Setting::Columns, columns, 3..=limits::MAX_DIMENSIONS)?;
         }
+        within(Setting::LabelLevel, self.label_level.unwrap_or(1), 1..=255)?;
         within(Setting::MeshSamples, self.mesh_samples, 0..=limits::MAX_POINTS)?;
         self.intrinsics.as_ref().map_or(Ok(()), Intrinsics::validate)
     }

@@ -2,14 +2,9 @@
 
 use cfk_core::{Result, ensure};
 use serde_json::{Map, Value, json};
-use yaml_rust2::parser::Parser;
-use yaml_rust2::{Event, Yaml, YamlLoader};
+use yaml_rust2::Yaml;
 
 use crate::content::{invalid, lines, quote};
-
-/// The YAML loader recurses into each level, and copies what an alias names: each may double a file.
-const MOST_LEVELS: usize = 32;
-const MOST_ALIASES: usize = 4;
 
 /// JSON, a bare matrix, lines of `name = numbers`, or YAML.
 pub fn parse(text: &str) -> Result<Value> {
@@ -47,8 +42,7 @@ fn assignments<'a>(lines: impl Iterator<Item = &'a str>) -> Result<Value> {
 fn yaml(text: &str) -> Result<Value> {
     // OpenCV's first line is not YAML.
     let text = text.trim_start().strip_prefix("%YAML:1.0").unwrap_or(text);
-    check_expansion(text)?;
-    let documents = YamlLoader::load_from_str(text).map_err(invalid)?;
+    let documents = crate::yaml::load(text)?;
     Ok(documents.iter().map(to_json).find(Value::is_object).unwrap_or_default())
 }
 
@@ -63,20 +57,5 @@ fn to_json(value: &Yaml) -> Value {
         }
         Yaml::Integer(number) => json!(number),
         other => json!(other.as_f64()),
-    }
-}
-
-fn check_expansion(text: &str) -> Result<()> {
-    let (mut parser, mut levels, mut aliases) = (Parser::new_from_str(text), 0, 0);
-    loop {
-        match parser.next_token().map_err(invalid)?.0 {
-            Event::StreamEnd => return Ok(()),
-            Event::SequenceStart(..) | Event::MappingStart(..) => levels += 1,
-            Event::SequenceEnd | Event::MappingEnd => levels -= 1,
-            Event::Alias(_) => aliases += 1,
-            _ => {}
-        }
-        ensure!(levels <= MOST_LEVELS, Input, "it is nested more than {MOST_LEVELS} levels deep");
-        ensure!(aliases <= MOST_ALIASES, Input, "it has more than {MOST_ALIASES} YAML aliases");
     }
 }

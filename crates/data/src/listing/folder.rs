@@ -1,63 +1,129 @@
-//! The files in a folder, and what the folders between say of each.
+//! The files in a folder, with the folders between.
 
-use std::borrow::Cow;
-use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use cfk_core::{Error, Result};
 use walkdir::{DirEntry, WalkDir};
 
-use super::benchmarks;
-use super::names::{Role, canonical, name_of, notice, split_role};
-use crate::{Row, Split};
+use super::names::{Meaning, Role, canonical, name_of, spelling};
+use crate::Row;
 
-/// Ends the name of a folder that is a label, though it is spelt like a split or a role.
-const LABEL_MARK: char = '/';
+/// What operating systems, storage servers, archivers and editors leave behind, in lower case.
+const LITTER: [&str; 26] = [
+    "__macosx",
+    "icon\r",
+    "network trash folder",
+    "temporary items",
+    "thevolumesettingsfolder",
+    "thumbs.db",
+    "ehthumbs.db",
+    "desktop.ini",
+    "$recycle.bin",
+    "system volume information",
+    "found.000",
+    "lost+found",
+    "lost.dir",
+    "@eadir",
+    "@tmp",
+    "#recycle",
+    "#snapshot",
+    "@recycle",
+    "@recently-snapshot",
+    "@__thumb",
+    "@transcode",
+    "~snapshot",
+    "~snapsht",
+    "__pycache__",
+    "_vti_cnf",
+    "captureone",
+];
 
 /// A file that may be an input.
+#[derive(Clone)]
 pub struct Entry {
     pub path: PathBuf,
-    /// The folders that can give it a label, an instance, a split or a role, outermost first.
-    pub folders: Vec<String>,
+    /// The last folders of the path, which can give it a label, an instance, a split or a role.
+    pub folders: Vec<Folder>,
+    /// Which of the folders that the user gave it lies in.
+    pub root: usize,
     /// Whether it was found in a folder, rather than named by the user.
     pub is_in_folder: bool,
+    /// Whether a file of boxes names it, so that it is no mask.
+    pub is_annotated: bool,
+}
+
+#[derive(Clone)]
+pub struct Folder {
+    pub name: String,
+    pub meaning: Meaning,
+}
+
+impl Folder {
+    pub fn named(name: String) -> Self {
+        Self { meaning: Meaning::of_folder(&name), name }
+    }
 }
 
 impl Entry {
-    pub fn named_by_user(path: &Path) -> Self {
-        let parent = path.parent().map(name_of).filter(|name| Role::of_folder(name).is_some());
-        Self { path: path.to_owned(), folders: parent.into_iter().collect(), is_in_folder: false }
+    /// The file at `path`, with its last `levels` folders.
+    pub fn new(path: PathBuf, levels: usize) -> Self {
+        let folders = path.ancestors().skip(1).take(levels);
+        let mut folders = Vec::from_iter(folders.map(|folder| Folder::named(name_of(folder))));
+        folders.reverse();
+        Self { path, folders, root: 0, is_in_folder: true, is_annotated: false }
     }
 
-    pub fn stem(&self) -> Cow<'_, str> {
-        self.path.file_stem().unwrap_or_default().to_string_lossy()
+    pub fn named_by_user(path: &Path) -> Self {
+        let is_in_role = path.parent().and_then(|parent| Role::of_folder(&name_of(parent)));
+        Self { is_in_folder: false, ..Self::new(path.to_owned(), is_in_role.is_some().into()) }
+    }
+
+    pub fn stem(&self) -> String {
+        spelling(self.path.file_stem().unwrap_or_default())
+    }
+
+    /// The folders that name a label or an instance.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        let named = self.folders.iter().filter(|folder| folder.meaning == Meaning::Name);
+        named.map(|folder| folder.name.as_str())
+    }
+
+    /// The roles that its folders give it, outermost first.
+    pub fn roles(&self) -> impl Iterator<Item = Role> {
+        self.folders.iter().filter_map(|folder| folder.meaning.role())
+    }
+
+    /// The folder that it would lie in without those that give it a role.
+    pub fn home(&self) -> PathBuf {
+        let above = self.path.ancestors().nth(self.folders.len() + 1).unwrap_or(Path::new(""));
+        let kept = self.folders.iter().filter(|folder| folder.meaning.role().is_none());
+        kept.fold(above.to_owned(), |home, folder| home.join(&folder.name))
     }
 
     /// `<label>/[<instance>/]`, with a split at any level.
     pub fn labelled_row(&self) -> Row {
-        let split = self.folders.iter().find_map(|name| Split::named(name));
-        let mut names =
-            self.folders.iter().filter(|name| self.is_in_folder && Split::named(name).is_none());
-        let mut next_name =
-            || names.next().map(|name| canonical(name.trim_end_matches(LABEL_MARK)));
-        Row { label: next_name(), instance: next_name(), split, ..Row::default() }
+        let split = self.folders.iter().find_map(|folder| match folder.meaning {
+            Meaning::Split(split) => Some(split),
+            _ => None,
+        });
+        let mut names = self.names().filter(|_| self.is_in_folder).map(canonical);
+        Row { label: names.next(), instance: names.next(), split, ..Row::default() }
     }
 }
 
-/// Every file under `root` that is not hidden, sorted by name.
-pub fn walk(root: &Path, is_one_of_several: bool) -> Result<Vec<Entry>> {
-    let root_name = name_of(root);
-    let names_a_part = Role::of_folder(&root_name).is_some_and(|role| role != Role::Mask)
-        || is_one_of_several && is_part(&root_name);
-    let mut entries = Vec::new();
+/// Every file under `root` that is not hidden, sorted by name, with its depth below it from 0.
+pub fn walk(root: &Path) -> Result<Vec<(PathBuf, usize)>> {
+    let mut files = Vec::new();
     let walker = WalkDir::new(root).min_depth(1).follow_links(true).sort_by_file_name();
     for found in walker.into_iter().filter_entry(|found| !is_litter(found)) {
-        let path = match found {
-            Ok(found) if found.file_type().is_dir() => continue,
-            Ok(found) => found.into_path(),
+        match found {
+            Ok(found) if found.file_type().is_dir() => {}
+            Ok(found) => files.push((found.path().to_owned(), found.depth() - 1)),
             // A dangling link is one bad input, not a bad folder.
             Err(error) => match error.path() {
-                Some(path) if path.is_symlink() && !path.exists() => path.to_owned(),
+                Some(path) if path.is_symlink() && !path.exists() => {
+                    files.push((path.to_owned(), error.depth().saturating_sub(1)));
+                }
                 path => {
                     let path = path.unwrap_or(root).to_owned();
                     let text = error.to_string();
@@ -67,101 +133,22 @@ pub fn walk(root: &Path, is_one_of_several: bool) -> Result<Vec<Entry>> {
                     });
                 }
             },
-        };
-        let between = path.parent().and_then(|parent| parent.strip_prefix(root).ok());
-        let between = between.into_iter().flatten().map(|name| name.to_string_lossy().into_owned());
-        let mut folders: Vec<String> = between.collect();
-        // Several folders given side by side are the labels of the files directly in them.
-        if names_a_part || is_one_of_several && folders.is_empty() {
-            folders.insert(0, root_name.clone());
-        }
-        entries.push(Entry { path, folders, is_in_folder: true });
-    }
-    mark_labels(&mut entries, usize::from(names_a_part));
-    Ok(entries)
-}
-
-/// Finds the labels among the folders from `first_level` down: `train` beside `car` and not beside
-/// `test`, and `mask` beside no `rgb` or `depth`.
-fn mark_labels(entries: &mut [Entry], first_level: usize) {
-    // By parent: each folder, with how deep its files lie.
-    let mut siblings = HashMap::<_, BTreeSet<_>>::new();
-    for Entry { folders, .. } in &*entries {
-        for (level, name) in folders.iter().enumerate().skip(first_level) {
-            siblings.entry(&folders[..level]).or_default().insert((name, folders.len()));
         }
     }
-    let is_split = |name: &str| Split::named(name).is_some() || is_validation(name);
-    let is_label = |folders: &[String], level: usize| {
-        let name = &folders[level];
-        let others = || siblings[&folders[..level]].iter().filter(|(other, _)| *other != name);
-        let has_role = |other| Role::of_folder(other).is_some();
-        let beside_labels =
-            || others().any(|&(other, depth)| depth == folders.len() && !is_part(other));
-        is_split(name) && !others().any(|(other, _)| is_split(other)) && beside_labels()
-            || Role::of_folder(name) == Some(Role::Mask)
-                && !others().any(|(other, _)| has_role(other))
-                && beside_labels()
-    };
-    let levels = |Entry { folders, .. }: &Entry| {
-        Vec::from_iter((first_level..folders.len()).filter(|&level| is_label(folders, level)))
-    };
-    let marked = Vec::from_iter(entries.iter().map(levels));
-    for (entry, levels) in entries.iter_mut().zip(marked) {
-        levels.into_iter().for_each(|level| entry.folders[level].push(LABEL_MARK));
-    }
+    Ok(files)
 }
 
-/// Beside other folders, `root` also labels the files in its splits and in its `rgb` and `depth`.
-/// With other folders between, either it or they could be the labels.
-pub fn label_by_root(root: &Path, entries: &mut [Entry]) -> Result<()> {
-    let root_name = name_of(root);
-    let is_nested = |entry: &&mut Entry| !is_part(&root_name) && entry.path.parent() != Some(root);
-    for entry in entries.iter_mut().filter(is_nested) {
-        match entry.folders.iter().find(|name| !is_part(name)) {
-            None => entry.folders.insert(0, root_name.clone()),
-            Some(_) if is_of_benchmark(entry) => {}
-            Some(inner) => {
-                let cause = format!(
-                    "beside other folders, either it or its folder {inner:?} could be the label; \
-                     give the one folder that holds the labels' folders, or a manifest"
-                );
-                return Err(Error::file(root, cause));
-            }
-        }
-    }
-    Ok(())
+/// What lies directly in `folder` and is not hidden, sorted by name.
+pub fn children(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let listed = if folder.as_os_str().is_empty() { Path::new(".") } else { folder };
+    let walker = WalkDir::new(listed).min_depth(1).max_depth(1).sort_by_file_name();
+    let found = walker.into_iter().flatten().filter(|found| !is_litter(found));
+    found.map(move |found| folder.join(found.file_name()))
 }
 
-/// Whether a benchmark's naming says which object a file shows.
-fn is_of_benchmark(entry: &Entry) -> bool {
-    let stem = split_role(&entry.stem()).1;
-    benchmarks::recognise(Row::default(), &entry.path, &stem).instance.is_some()
-}
-
-/// A validation folder is the test split, or is left out if any of the `lists` has another.
-pub fn settle_validation(lists: &mut [Vec<Entry>], notices: &mut Vec<String>) {
-    let mut names = lists.iter().flatten().flat_map(|entry| &entry.folders);
-    let has_test = names.any(|name| Split::named(name) == Some(Split::Test));
-    let is_unused =
-        |entry: &mut Entry| has_test && entry.folders.iter().any(|name| is_validation(name));
-    let unused: Vec<_> = lists.iter_mut().flat_map(|list| list.extract_if(.., is_unused)).collect();
-    notices.extend(notice("in neither train nor test", unused.iter().map(|entry| &*entry.path)));
-    let names = lists.iter_mut().flatten().flat_map(|entry| &mut entry.folders);
-    names.filter(|name| is_validation(name)).for_each(|name| *name = Split::Test.to_string());
-}
-
-/// Whether a folder is named for a split or a role.
-fn is_part(name: &str) -> bool {
-    Role::of_folder(name).is_some() || Split::named(name).is_some() || is_validation(name)
-}
-
-fn is_validation(name: &str) -> bool {
-    ["val", "valid", "validation"].iter().any(|word| name.eq_ignore_ascii_case(word))
-}
-
-/// What operating systems and archivers leave behind.
 fn is_litter(entry: &DirEntry) -> bool {
     let name = entry.file_name().to_string_lossy().to_lowercase();
-    name.starts_with('.') || ["__macosx", "thumbs.db", "desktop.ini"].contains(&name.as_str())
+    // Lightroom's previews, and Hadoop's marks for folders.
+    let has_litter_ending = [".lrdata", "_$folder$"].iter().any(|end| name.ends_with(end));
+    name.starts_with('.') || has_litter_ending || LITTER.contains(&name.as_str())
 }

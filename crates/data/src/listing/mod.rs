@@ -1,33 +1,38 @@
-//! From manifests, folders and file names to rows. Nothing here loads more than a header.
+//! From manifests, annotations, folders and file names to rows. Nothing here loads more than a header.
 
 mod batches;
 mod benchmarks;
+mod boxes;
+mod coco;
 mod folder;
+mod header;
+mod layout;
 mod manifest;
 mod names;
 mod pairing;
+mod scan;
+mod yolo;
 
 use std::path::{Path, PathBuf};
 
-use cfk_core::{Error, Result, Setting, ensure};
+use cfk_core::{Error, Result, ensure};
 use rayon::prelude::*;
-
-use names::{canonical, notice};
 
 use batches::{Origin, split_batch};
 pub use benchmarks::read_trials;
 use folder::Entry;
+use names::{Meaning, canonical};
+use scan::{Scan, is_cloud_file};
 
 use crate::arrays::{Batch, holds_depth, is_array_file};
-use crate::cloud::{self, TEXT_EXTENSIONS};
+use crate::cloud::TEXT_EXTENSIONS;
 use crate::content::{extension, text_head};
-
-use crate::{Kind, Row};
+use crate::{Images, Kind, ReadOptions, Row, Split};
 
 /// Where the inputs are.
 #[derive(Clone, Debug)]
 pub enum Source {
-    /// Manifests, folders and files, in any mix.
+    /// Manifests, COCO annotations, folders and files, in any mix.
     Paths(Vec<PathBuf>),
     /// The images of one frame.
     Frame {
@@ -60,7 +65,7 @@ pub struct Listing {
     pub manifests: Vec<PathBuf>,
 }
 
-pub fn list(source: &Source, kind: Kind) -> Result<Listing> {
+pub fn list(source: &Source, kind: Kind, options: &ReadOptions) -> Result<Listing> {
     let mut listing = Listing::default();
     match source {
         Source::Frame { color, depth, mask } => {
@@ -76,23 +81,9 @@ pub fn list(source: &Source, kind: Kind) -> Result<Listing> {
         }
         Source::Paths(paths) => {
             ensure!(!paths.is_empty(), Setting, "no input was given");
-            let mut scans = listing.scan_folders(paths, kind)?.into_iter();
-            let mut entries = Vec::new();
-            for path in paths {
-                if path.is_dir() {
-                    entries.extend(scans.next().into_iter().flatten());
-                } else if is_manifest(path, kind) {
-                    listing.add_files(std::mem::take(&mut entries), kind)?;
-                    let rows = manifest::read(path, kind, &mut listing.notices)?.into_par_iter();
-                    listing.rows.par_extend(
-                        rows.flat_map_iter(|row| split_batch(row, kind, Origin::Manifest)),
-                    );
-                    listing.manifests.push(path.clone());
-                } else {
-                    entries.push(Entry::named_by_user(path));
-                }
-            }
-            listing.add_files(entries, kind)?;
+            // Only depth can be a cloud.
+            let images = if kind == Kind::Clouds { Images::Depth } else { options.images };
+            listing.add_paths(paths, kind, &ReadOptions { images, ..options.clone() })?;
         }
     }
     ensure!(!listing.rows.is_empty(), Input, "no input is left: {}", listing.notices.join("; "));
@@ -102,8 +93,11 @@ pub fn list(source: &Source, kind: Kind) -> Result<Listing> {
 
 /// Frames where there are images, and otherwise clouds, or sets if an array is not of points.
 pub fn guess(source: &Source) -> Kind {
-    let first_row = |kind| list(source, kind).ok()?.rows.into_iter().next();
-    let Some(path) = first_row(Kind::Clouds).and_then(|row| row.path) else { return Kind::Frames };
+    // Which folders are the labels does not matter here.
+    let options = ReadOptions { label_level: Some(usize::MAX / 2), ..ReadOptions::default() };
+    let first_row =
+        list(source, Kind::Clouds, &options).ok().and_then(|all| all.rows.into_iter().next());
+    let Some(path) = first_row.and_then(|row| row.path) else { return Kind::Frames };
     let open = || Batch::open(&path, Kind::Sets).or_else(|_| Batch::open(&path, Kind::Clouds));
     match is_array_file(&path).then(open) {
         Some(Err(_)) if holds_depth(&path) => Kind::Frames,
@@ -119,59 +113,96 @@ pub fn guess(source: &Source) -> Kind {
 }
 
 impl Listing {
-    /// The inputs in each of `paths` that is a folder.
-    fn scan_folders(&mut self, paths: &[PathBuf], kind: Kind) -> Result<Vec<Vec<Entry>>> {
-        let roots: Vec<_> = paths.iter().filter(|path| path.is_dir()).collect();
-        let mut scans = Vec::new();
-        for root in &roots {
-            let mut entries = self.scan(root, kind, paths.len() > 1)?;
-            if roots.len() > 1 {
-                folder::label_by_root(root, &mut entries)?;
-            }
-            scans.push(entries);
+    fn add_paths(&mut self, paths: &[PathBuf], kind: Kind, options: &ReadOptions) -> Result<()> {
+        let are_several = paths.len() > 1;
+        let folders = Vec::from_iter(paths.iter().map(|path| folder_meant(path, are_several)));
+        let roots = Vec::from_iter(folders.iter().flatten().copied());
+        let Scan { entries, labels } =
+            Scan::of(&roots, are_several, kind, options, &mut self.notices)?;
+        if let [description] = paths
+            && !description.is_dir()
+            && !roots.is_empty()
+            && labels.is_empty()
+        {
+            return Err(Error::file(description, "its folder holds no images with YOLO's labels"));
         }
-        folder::settle_validation(&mut scans, &mut self.notices);
-        Ok(scans)
-    }
+        self.manifests.extend(labels.sources().cloned());
+        let is_coco = |path: &Path| kind != Kind::Sets && coco::is_annotations(path, !are_several);
+        let test = Some(Meaning::Split(Split::Test));
+        let has_test = paths.iter().any(|path| is_coco(path) && coco::side(path) == test);
 
-    /// The files under `root` that could be inputs of `kind`.
-    fn scan(&mut self, root: &Path, kind: Kind, is_one_of_several: bool) -> Result<Vec<Entry>> {
-        let entries = folder::walk(root, is_one_of_several)?;
-        // Where a folder has nothing of the first choice, it is read as the next.
-        let choices: &[fn(&Path) -> bool] = match kind {
-            Kind::Frames => &[pairing::is_frame_file],
-            Kind::Sets => &[is_array_file, cloud::holds_only_points],
-            Kind::Clouds => &[is_cloud_file, pairing::is_frame_file],
-        };
-        let Some(wanted) =
-            choices.iter().find(|wanted| entries.iter().any(|entry| wanted(&entry.path)))
-        else {
-            let what =
-                ["colour or depth images", ".npy, .npz or HDF5 files", "point clouds or meshes"];
-            let error = Error::file(root, format!("the folder holds no {}", what[kind as usize]));
-            return Err(if kind == Kind::Sets {
-                error.with_setting(Setting::Clouds)
+        let (mut scanned, mut root, mut waiting) = (entries.into_iter().peekable(), 0, Vec::new());
+        for (path, folder) in paths.iter().zip(folders) {
+            if folder.is_some() {
+                waiting.extend(std::iter::from_fn(|| scanned.next_if(|entry| entry.root == root)));
+                root += 1;
+            } else if is_coco(path) || is_manifest(path, kind) {
+                self.add_files(std::mem::take(&mut waiting), kind, options, &labels)?;
+                self.manifests.push(path.clone());
+                if is_coco(path) {
+                    self.add_coco(
+                        path,
+                        coco::side(path).filter(|_| are_several),
+                        has_test,
+                        options,
+                    )?;
+                } else {
+                    let rows = manifest::read(path, kind, &mut self.notices)?.into_par_iter();
+                    self.rows.par_extend(
+                        rows.flat_map_iter(|row| split_batch(row, kind, Origin::Manifest)),
+                    );
+                }
             } else {
-                error
-            });
-        };
-        let (taken, others): (Vec<_>, Vec<_>) =
-            entries.into_par_iter().partition(|entry| wanted(&entry.path));
-        let unread =
-            others.iter().map(|entry| &*entry.path).filter(|path| !benchmarks::is_sidecar(path));
-        self.notices.extend(notice("not an input of this kind", unread));
-        Ok(taken)
+                waiting.push(Entry::named_by_user(path));
+            }
+        }
+        self.add_files(waiting, kind, options, &labels)
     }
 
-    fn add_files(&mut self, entries: Vec<Entry>, kind: Kind) -> Result<()> {
+    fn add_coco(
+        &mut self,
+        path: &Path,
+        side: Option<Meaning>,
+        has_test: bool,
+        options: &ReadOptions,
+    ) -> Result<()> {
+        let split = match side {
+            Some(Meaning::Validation) if has_test => {
+                self.notices.extend(names::notice("in neither train nor test", [path].into_iter()));
+                return Ok(());
+            }
+            Some(Meaning::Validation) => Some(Split::Test),
+            Some(Meaning::Split(split)) => Some(split),
+            _ => None,
+        };
+        let rows = coco::read(path, options, &mut self.notices)?;
+        self.rows.extend(rows.into_iter().map(|row| Row { split, ..row }));
+        Ok(())
+    }
+
+    fn add_files(
+        &mut self,
+        entries: Vec<Entry>,
+        kind: Kind,
+        options: &ReadOptions,
+        labels: &yolo::Labels,
+    ) -> Result<()> {
         let is_image = |entry: &Entry| match extension(&entry.path).as_str() {
             "npy" | "npz" | "bin" => {
                 pairing::is_named_as_depth(&entry.path) && !is_cloud_file(&entry.path)
             }
             _ => pairing::is_frame_file(&entry.path) || benchmarks::is_sidecar(&entry.path),
         };
-        if kind == Kind::Frames || kind == Kind::Clouds && entries.iter().all(is_image) {
-            let mut rows = pairing::pair(&entries, &mut self.notices)?;
+        let has_boxes = entries.iter().any(|entry| entry.is_annotated);
+        let are_images = || {
+            entries.iter().all(|entry| is_image(entry) || scan::is_small_matrix(&entry.path))
+                && entries.iter().any(is_image)
+        };
+        if kind == Kind::Frames || has_boxes || kind == Kind::Clouds && are_images() {
+            let mut rows = pairing::pair(&entries, options.images, |_| true, &mut self.notices)?;
+            if has_boxes {
+                rows = labels.rows(&rows, options, &mut self.notices)?;
+            }
             // Only depth can be a cloud, whatever its name.
             for row in rows.iter_mut().filter(|row| kind == Kind::Clouds && row.depth.is_none()) {
                 row.depth = row.color.take();
@@ -189,21 +220,16 @@ impl Listing {
     }
 }
 
+/// `path` if it is a folder, or the folder of a YOLO data set's YAML file that is given alone.
+fn folder_meant(path: &Path, has_company: bool) -> Option<&Path> {
+    if !has_company && yolo::is_description(path) {
+        return path.parent().filter(|folder| folder.is_dir()).or(Some(Path::new(".")));
+    }
+    path.is_dir().then_some(path)
+}
+
 fn is_manifest(path: &Path, kind: Kind) -> bool {
     TEXT_EXTENSIONS.contains(&extension(path).as_str())
         && !benchmarks::is_sidecar(path)
         && (kind != Kind::Clouds || manifest::has_header(&text_head(path)))
-}
-
-fn is_cloud_file(path: &Path) -> bool {
-    match extension(path).as_str() {
-        "npy" | "npz" if pairing::is_named_as_depth(path) => {
-            Batch::open(path, Kind::Clouds).is_ok_and(|batch| batch.resembles_points())
-        }
-        _ if is_array_file(path) => true,
-        "bin" => !benchmarks::is_xyz_image(path),
-        _ if benchmarks::is_sidecar(path) => false,
-        text if TEXT_EXTENSIONS.contains(&text) => cloud::looks_like_points(&text_head(path)),
-        _ => cloud::holds_only_points(path),
-    }
 }

@@ -1,8 +1,56 @@
 //! What the names of files and folders say, whatever the layout.
 
+use std::ffi::OsStr;
+use std::ops::Range;
 use std::path::Path;
 
 use unicode_normalization::UnicodeNormalization;
+
+use crate::Split;
+
+/// What a folder says of the files in it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Meaning {
+    /// Their label, or below that their instance.
+    Name,
+    Split(Split),
+    Validation,
+    Role(Role),
+    Nothing,
+}
+
+impl Meaning {
+    /// What a folder's name would mean on its own.
+    pub fn of_folder(name: &str) -> Self {
+        Self::of_side(name).or(Role::of_folder(name).map(Self::Role)).unwrap_or(Self::Name)
+    }
+
+    fn of_side(word: &str) -> Option<Self> {
+        let is_validation =
+            ["val", "valid", "validation"].iter().any(|own| word.eq_ignore_ascii_case(own));
+        Split::named(word).map(Self::Split).or(is_validation.then_some(Self::Validation))
+    }
+
+    /// Whether it is a side of a split.
+    pub fn is_side(self) -> bool {
+        matches!(self, Self::Split(_) | Self::Validation)
+    }
+
+    pub fn role(self) -> Option<Role> {
+        if let Self::Role(role) = self { Some(role) } else { None }
+    }
+}
+
+/// The side that a word of `name` gives, and the other words: `seg_train`, `val2017` or `testset`.
+pub fn split_side(name: &str) -> Option<(Meaning, String)> {
+    words(name).find_map(|at| {
+        let word = name[at.clone()].to_lowercase();
+        let mut bare =
+            ["", "set", "data", "dataset"].iter().filter_map(|noun| word.strip_suffix(noun));
+        let side = bare.find_map(Meaning::of_side)?;
+        Some((side, [&name[..at.start], &name[at.end..]].concat().to_lowercase()))
+    })
+}
 
 /// What a file is to its frame.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -18,8 +66,7 @@ const JOINERS: [char; 4] = ['_', '-', '.', ' '];
 
 impl Role {
     pub fn of_folder(name: &str) -> Option<Self> {
-        let is_images = matches!(singular(name).as_str(), "image" | "img");
-        Self::of_word(&name.replace(JOINERS, "")).or(is_images.then_some(Self::Color))
+        Self::of_word(&name.replace(JOINERS, "")).or(is_images(name).then_some(Self::Color))
     }
 
     pub fn of_word(word: &str) -> Option<Self> {
@@ -33,12 +80,27 @@ impl Role {
     }
 }
 
+/// Whether a folder is called `images`, which no class is.
+pub fn is_images(name: &str) -> bool {
+    matches!(singular(name).as_str(), "image" | "img")
+}
+
 fn singular(word: &str) -> String {
     word.to_lowercase().trim_end_matches('s').into()
 }
 
 pub fn name_of(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    spelling(path.file_name().unwrap_or_default())
+}
+
+/// A name as text. A byte that is not UTF-8 is written as `%E9`, so that names stay distinct.
+pub fn spelling(name: &OsStr) -> String {
+    let mut text = String::new();
+    for chunk in name.as_encoded_bytes().utf8_chunks() {
+        text += chunk.valid();
+        text.extend(chunk.invalid().iter().map(|byte| format!("%{byte:02X}")));
+    }
+    text
 }
 
 /// One spelling of a name's accents, which macOS stores differently from other systems.
@@ -72,22 +134,47 @@ pub fn split_role(stem: &str) -> (Option<Role>, String) {
     if let Some((role, rest)) = benchmark_role(stem) {
         return (Some(role), rest);
     }
-    let mut start = 0;
-    let mut words = Vec::new();
-    for (word, run) in runs(stem) {
-        words.extend(Role::of_word(word).map(|role| (role, start..start + word.len())));
-        start += run.len();
+    match role_words(stem).max_by_key(|(_, word)| (word.end == stem.len(), word.start == 0)) {
+        Some((role, word)) => (Some(role), without_word(stem, word)),
+        None => (None, stem.into()),
     }
-    let Some((role, word)) =
-        words.into_iter().max_by_key(|(_, word)| (word.end == stem.len(), word.start == 0))
-    else {
-        return (None, stem.into());
-    };
-    let rest = match (stem[..word.start].trim_end_matches(JOINERS), &stem[word.end..]) {
+}
+
+/// `stem` with one word disarmed for each role that `label` has a word for.
+pub fn without_roles_of(label: &str, mut stem: String) -> String {
+    for (role, _) in role_words(label) {
+        let own = role_words(&stem).find(|(own, _)| *own == role);
+        own.into_iter().for_each(|(_, word)| stem.replace_range(word, "label"));
+    }
+    stem
+}
+
+/// `stem` itself, and less its first or its last word: what it may share with a partner.
+pub fn shortenings(stem: &str) -> Vec<String> {
+    let ends = [words(stem).next(), words(stem).last()].into_iter().flatten();
+    let shorter = ends.map(|word| without_word(stem, word)).filter(|rest| !rest.is_empty());
+    let mut all = Vec::from_iter(shorter.chain([stem.into()]));
+    all.dedup();
+    all
+}
+
+fn without_word(stem: &str, word: Range<usize>) -> String {
+    match (stem[..word.start].trim_end_matches(JOINERS), &stem[word.end..]) {
         ("", after) => after.trim_start_matches(JOINERS).into(),
         (before, after) => format!("{before}{after}"),
-    };
-    (Some(role), rest)
+    }
+}
+
+fn role_words(name: &str) -> impl Iterator<Item = (Role, Range<usize>)> {
+    words(name).filter_map(|at| Some((Role::of_word(&name[at.clone()])?, at)))
+}
+
+fn words(name: &str) -> impl Iterator<Item = Range<usize>> {
+    let places = runs(name).scan(0, |end, (word, run)| {
+        let start = std::mem::replace(end, *end + run.len());
+        Some(start..start + word.len())
+    });
+    places.filter(|word| !word.is_empty())
 }
 
 /// What is left to tell frames apart, so that `color_image_1` pairs with `depth_map_1`.

@@ -8,6 +8,10 @@ use cfk_data::{Dataset, Images, Kind, ReadOptions, Row, Source, Split, read_tria
 use crate::{Folder, assert_refused, npy, utf16};
 
 fn list(files: &[&str], kind: Kind) -> Result<Dataset> {
+    list_with(files, kind, ReadOptions::default())
+}
+
+pub fn list_with(files: &[&str], kind: Kind, options: ReadOptions) -> Result<Dataset> {
     let folder = Folder::new();
     for name in files {
         folder.write(
@@ -15,11 +19,11 @@ fn list(files: &[&str], kind: Kind) -> Result<Dataset> {
             if name.ends_with("npy") { npy("|u1", "2, 1, 3", &[0; 6]) } else { "1 2 3".into() },
         );
     }
-    folder.open("", kind)
+    Dataset::open(&folder.path("").into(), kind, options)
 }
 
 /// A row as `label/instance/split: its files`.
-fn summary(row: &Row) -> String {
+pub fn summary(row: &Row) -> String {
     let split = row.split.map(|split| split.to_string());
     let known = [&row.label, &row.instance, &split].map(|part| part.as_deref().unwrap_or_default());
     let files: Vec<_> =
@@ -28,7 +32,7 @@ fn summary(row: &Row) -> String {
 }
 
 #[track_caller]
-fn check(files: &[&str], kind: Kind, expected: &[&str]) -> Dataset {
+pub fn check(files: &[&str], kind: Kind, expected: &[&str]) -> Dataset {
     let data = list(files, kind).unwrap();
     assert_eq!(data.rows.iter().map(summary).collect::<Vec<_>>(), expected);
     data

@@ -1,9 +1,11 @@
 //! Files as users have them, made afresh by each test.
 
+mod annotations;
 mod arrays;
 mod cameras;
 mod clouds;
 mod depth;
+mod folders;
 mod frames;
 mod hdf5;
 mod listing;
