@@ -14,6 +14,7 @@ from sklearn.utils import Tags, check_consistent_length, check_random_state, col
 from sklearn.utils.multiclass import check_classification_targets
 
 from . import _native
+from ._inputs import collect
 
 Device = Literal["auto", "gpu", "cpu"]
 Precision = Literal["fast", "f32"]
@@ -95,7 +96,7 @@ class Encoder(TransformerMixin, Estimator, Generic[Input]):
 
     def fit_transform(self, X: Iterable[Input], y: ArrayLike | None = None) -> NDArray[np.float32]:
         """Learns from the inputs, and encodes them."""
-        inputs = list(X)
+        inputs = collect(X)
         return self.fit(inputs, y).transform(inputs)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[np.object_]:
@@ -115,7 +116,7 @@ class Classifier(ClassifierMixin, Encoder[Input]):
 
     def fit(self, X: Iterable[Input], y: ArrayLike | None = None) -> Self:
         """Learns the features, and a linear SVM for each class against the rest."""
-        inputs, labels = list(X), column_or_1d(y, warn=True)
+        inputs, labels = collect(X), column_or_1d(y, warn=True)
         check_consistent_length(inputs, labels)
         check_classification_targets(labels)
         classes, indices = np.unique(labels, return_inverse=True)

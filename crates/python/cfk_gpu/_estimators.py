@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from . import _native
 from ._base import Classifier, Device, Encoder, Kernels, Precision
 from ._frames import Frame
+from ._inputs import collect
 
 Descriptors = ArrayLike | tuple[ArrayLike, ArrayLike]
 
@@ -101,7 +102,7 @@ class ThreeDmFVEncoder(Encoder[ArrayLike]):
 
     def fit(self, X: Iterable[ArrayLike], y: ArrayLike | None = None) -> Self:
         """The `paper` preset has nothing to learn, so for it `X` may be empty."""
-        if inputs := list(X):
+        if inputs := collect(X):
             return self._train(inputs, None)
         return self._adopt(_native.Model.untrained(None, self._parameters()))
 

@@ -2,12 +2,15 @@
 
 use cfk::formats::Dataset;
 use cfk::formats::render::Collection;
-use cfk::input::{Channels, Cloud, DepthUnit, DescriptorSet, Images, Kind, Row, Source};
+use cfk::input::{
+    Channels, Cloud, DepthUnit, DescriptorSet, Images, Intrinsics, Kind, Row, Source,
+};
 use cfk::ndarray::{ArrayView3, Axis, Dimension, Ix1, Ix2};
 use cfk::{Error, Frame, FrameExt};
 use numpy::IntoPyArray;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyTuple};
 
 use crate::arrays::{Held, Numbers, wide, with_view};
@@ -39,7 +42,10 @@ impl Inputs<'_> {
         let hold = |(index, item): (usize, PyResult<_>)| {
             Item::new(&item?, kind).map_err(|error| blame(index, error))
         };
-        let items: Vec<_> = sequence.try_iter()?.enumerate().map(hold).collect::<PyResult<_>>()?;
+        static COLLECT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        let listed =
+            COLLECT.import(sequence.py(), "cfk_gpu._inputs", "collect")?.call1((sequence,))?;
+        let items: Vec<_> = listed.try_iter()?.enumerate().map(hold).collect::<PyResult<_>>()?;
         let views = items.iter().enumerate();
         let views = views.map(|(index, item)| item.view().map_err(|error| blame(index, error)));
         let rows = (0..items.len()).map(|index| Row { name: name(index), ..Row::default() });
@@ -101,21 +107,31 @@ impl Source for Inputs<'_> {
 
 /// One input, whose arrays are kept alive.
 enum Item<'py> {
-    Frame { images: [Option<Held<'py>>; 3], corner: Option<[f32; 2]>, depth_scale: Option<f64> },
-    Rows { values: Held<'py>, weights: Option<Held<'py>> },
+    Frame {
+        images: [Option<Held<'py>>; 3],
+        corner: Option<[f32; 2]>,
+        camera: Option<[f32; 4]>,
+        depth_scale: Option<f64>,
+    },
+    Rows {
+        values: Held<'py>,
+        weights: Option<Held<'py>>,
+    },
 }
 
 impl<'py> Item<'py> {
     fn new(item: &Bound<'py, PyAny>, kind: Kind) -> PyResult<Self> {
         if kind == Kind::Frames {
-            if !item.hasattr("depth_scale")? {
+            if !item.hasattr("_images")? {
                 let given = item.get_type().name()?;
                 return Err(PyTypeError::new_err(format!("a Frame is wanted, not {given}")));
             }
-            let image = |name| item.getattr(name)?.extract::<Option<Held>>();
-            let plane = |name| image(name)?.map(Held::without_lone_channel).transpose();
+            let images = item.call_method0("_images")?;
+            let image = |index| images.get_item(index)?.extract::<Option<Held>>();
+            let plane = |index| image(index)?.map(Held::without_lone_channel).transpose();
             return Ok(Self::Frame {
-                images: [image("color")?, plane("depth")?, plane("mask")?],
+                images: [image(0)?, plane(1)?, plane(2)?],
+                camera: item.call_method0("_camera")?.extract()?,
                 corner: item.getattr("corner")?.extract()?,
                 depth_scale: item.getattr("depth_scale")?.extract()?,
             });
@@ -141,12 +157,13 @@ impl<'py> Item<'py> {
                 values: values.numbers("an [N, D] array")?,
                 weights: optional(weights, "an [N] array of weights")?,
             },
-            Self::Frame { images: [color, depth, mask], corner, depth_scale } => {
+            Self::Frame { images: [color, depth, mask], corner, camera, depth_scale } => {
                 View::Frame(Box::new(FrameView {
                     color: color.as_ref().map(color_view).transpose()?,
                     depth: optional(depth, "an [H, W] array of depth")?,
                     mask: optional(mask, "an [H, W] array for the mask")?,
                     corner: *corner,
+                    camera: camera.map(|[fx, fy, cx, cy]| Intrinsics { fx, fy, cx, cy }),
                     depth_scale: *depth_scale,
                     depth_is_float: depth.as_ref().is_some_and(|depth| depth.is_float),
                 }))
@@ -171,6 +188,7 @@ struct FrameView<'a> {
     depth: Option<Numbers<'a, Ix2>>,
     mask: Option<Numbers<'a, Ix2>>,
     corner: Option<[f32; 2]>,
+    camera: Option<Intrinsics>,
     depth_scale: Option<f64>,
     depth_is_float: bool,
 }
@@ -179,7 +197,8 @@ impl FrameView<'_> {
     fn load(&self) -> cfk::Result<Frame> {
         let mask = self.mask.as_ref().map(|mask| mask.floats());
         let mask = mask.map(|mask| mask.as_standard_layout().mapv(|value| value != 0.0));
-        let mut frame = Frame { mask, corner: self.corner, ..Frame::default() };
+        let mut frame =
+            Frame { mask, corner: self.corner, camera: self.camera, ..Frame::default() };
         if let Some(color) = self.color {
             let channels = match color.dim().2 {
                 1 => Channels::Gray,

@@ -1,10 +1,15 @@
+import io
 import tracemalloc
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pytest
 from conftest import Case
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+from sklearn.base import clone
 
 import cfk_gpu
 
@@ -86,3 +91,83 @@ def test_a_bad_frame_is_named(fitted: dict[str, Case]) -> None:
     ]:
         with pytest.raises((ValueError, TypeError), match=rf"X\[1\].*{cause}"):
             classifier.predict([frame, bad])
+
+
+def refilled(inputs: list[Any]) -> Iterator[Any]:
+    """Yields each input from the same memory, as a camera loop does."""
+    buffers = {name: np.empty(1 << 20, "u1") for name in ("color", "depth", "mask", "rows")}
+
+    def held(name: str, array: np.ndarray) -> np.ndarray:
+        view = buffers[name][: array.nbytes].view(array.dtype).reshape(array.shape)
+        view[...] = array
+        return view
+
+    for item in inputs:
+        if isinstance(item, cfk_gpu.Frame):
+            yield replace(item, **{name: held(name, getattr(item, name)) for name in ("color", "depth", "mask")})
+        else:
+            yield held("rows", item)
+
+
+@pytest.mark.parametrize("method", ["cfk", "fisher", "3dmfv"])
+def test_a_generator_may_refill_one_buffer(fitted: dict[str, Case], method: str) -> None:
+    classifier, inputs, labels = fitted[method]
+    vectors = classifier.transform(inputs)
+    assert_array_equal(classifier.transform(refilled(inputs)), vectors)
+    twin = clone(classifier)
+    assert_array_equal(twin.fit_transform(refilled(inputs), labels), vectors)
+    assert_array_equal(twin.fit(refilled(inputs), labels).predict_proba(inputs), classifier.predict_proba(inputs))
+
+
+@pytest.mark.parametrize("mode", ["P", "PA", "CMYK", "YCbCr", "HSV", "RGBA", "LA", "L", "1"])
+def test_a_pillow_image_is_the_colours_that_it_shows(fitted: dict[str, Case], mode: str) -> None:
+    classifier, (frame, *_), _ = fitted["cfk"]
+    image = Image.fromarray(frame.color).convert(mode)
+    forms = [replace(frame, color=color) for color in (image, np.asarray(image.convert("RGB")))]
+    assert_array_equal(*classifier.transform(iter(forms)))
+
+
+def test_a_pillow_mask_is_what_is_not_black(fitted: dict[str, Case]) -> None:
+    classifier, (frame, *_), _ = fitted["tuned"]
+    mask = Image.fromarray((~frame.mask).astype("u1"))
+    mask.putpalette([255, 255, 255, 0, 0, 0])
+    assert_array_equal(*classifier.transform([frame, replace(frame, mask=mask)]))
+
+
+def test_a_pillow_image_alone_is_turned_upright(fitted: dict[str, Case]) -> None:
+    classifier, frames, labels = fitted["cfk"]
+    colour = clone(classifier).set_params(modalities=["gray"]).fit(frames, labels)
+    tags, file = Image.Exif(), io.BytesIO()
+    tags[0x0112] = 3
+    Image.fromarray(frames[0].color[::-1, ::-1]).save(file, "png", exif=tags)
+    assert_array_equal(*colour.transform([frames[0], cfk_gpu.Frame(Image.open(file))]))
+    with pytest.raises(ValueError, match="EXIF"):
+        colour.transform([replace(frames[0], color=Image.open(file))])
+
+
+def test_opencv_s_channels_are_right_or_refused(fitted: dict[str, Case]) -> None:
+    classifier, (frame, *_), _ = fitted["cfk"]
+    bgr = frame.color[..., ::-1].copy()
+    bgra = np.dstack([bgr, np.full(bgr.shape[:2], 255, "u1")])
+    vectors = classifier.transform([frame, *(replace(frame, color=color, channels="bgr") for color in (bgr, bgra))])
+    assert_array_equal(vectors, np.tile(vectors[0], (3, 1)))
+    for turned in (bgra[..., ::-1], bgra[..., ::-1].copy(), np.dstack([bgr, bgr[..., 0]])[..., ::-1]):
+        with pytest.raises(ValueError, match=r"X\[0\].*channels"):
+            classifier.transform(iter([replace(frame, color=turned)]))
+
+
+def test_each_frame_may_have_its_own_camera(fitted: dict[str, Case]) -> None:
+    classifier, (frame, *_), _ = fitted["cfk"]
+    cameras = [
+        {"fx": 300, "fy": 310, "cx": 100, "cy": 90},
+        (300, 310, 100, 90),
+        np.array([[300, 0, 100], [0, 310, 90], [0, 0, 1.0]]),
+        (570.3, 570.3, 319, 239),
+        None,
+    ]
+    named, listed, matrix, kinect, usual = classifier.transform(replace(frame, camera=camera) for camera in cameras)
+    assert_array_equal([listed, matrix, kinect], [named, named, usual])
+    assert not np.allclose(named, usual, atol=1e-3)
+    for bad in [(300, 310), np.ones((3, 3)), (0, 0, 0, 0)]:
+        with pytest.raises(ValueError, match=r"X\[0\].*camera"):
+            classifier.transform([replace(frame, camera=bad)])
