@@ -27,7 +27,7 @@ impl Browser {
             .args(["-c", r#"exec chromium "$@" 3<&0 4>&1 >/dev/null 2>&1"#, "sh"])
             .args(["--headless", "--disable-gpu", "--remote-debugging-pipe", "--no-first-run"])
             .args(["--disable-background-networking", "--disable-component-update"])
-            .args(["--disable-sync", "--disable-quic"])
+            .args(["--disable-back-forward-cache", "--disable-sync", "--disable-quic"])
             .args(is_root.then_some("--no-sandbox"))
             .arg(format!("--user-data-dir={}", profile.path().display()))
             .stdin(Stdio::piped())
@@ -51,10 +51,7 @@ impl Browser {
         let url = format!("file://{}", page.display());
         self.events.clear();
         self.call("Page.navigate", json!({ "url": url }));
-        while !self.events.iter().any(|event| event["method"] == "Page.loadEventFired") {
-            let event = self.receive();
-            self.events.push(event);
-        }
+        self.wait_for("Page.loadEventFired");
         for event in &self.events {
             assert_ne!(event["method"], "Runtime.exceptionThrown", "{event}");
             let asked = event["params"]["request"]["url"].as_str();
@@ -62,6 +59,22 @@ impl Browser {
                 asked.is_none_or(|asked| asked == url || asked.starts_with("data:")),
                 "{event}"
             );
+        }
+    }
+
+    /// Returns to the page before, as the Back button does.
+    pub fn back(&mut self) {
+        let history = self.call("Page.getNavigationHistory", json!({}));
+        let earlier = &history["entries"][history["currentIndex"].as_u64().unwrap() as usize - 1];
+        self.events.clear();
+        self.call("Page.navigateToHistoryEntry", json!({ "entryId": earlier["id"] }));
+        self.wait_for("Page.frameStoppedLoading");
+    }
+
+    fn wait_for(&mut self, method: &str) {
+        while !self.events.iter().any(|event| event["method"] == method) {
+            let event = self.receive();
+            self.events.push(event);
         }
     }
 

@@ -1,5 +1,6 @@
 //! The pages in a real browser: `cargo test --release pages -- --ignored`.
 
+use image::{GrayImage, ImageBuffer, Luma, Rgb, RgbImage};
 use serde_json::{Value, json};
 
 use crate::browser::Browser;
@@ -8,7 +9,7 @@ use crate::sandbox::{SMALL, Sandbox};
 
 /// Checks that no width scrolls sideways, that pictures show, and that both schemes can be read.
 fn check_layout(browser: &mut Browser) {
-    for (width, scheme) in [(360, "dark"), (1366, "light")] {
+    for (width, scheme) in [(360, "dark"), (390, "light"), (1280, "dark"), (1366, "light")] {
         browser.emulate(width, scheme);
         let found = browser.value(
             "const root = document.documentElement, body = getComputedStyle(document.body);
@@ -46,7 +47,7 @@ fn a_report_of_51_classes_is_whole_and_legible() {
         "const box = all('#confusion .scroll')[0], cells = all('#confusion td');
          const widths = cells.map(cell => cell.offsetWidth);
          [box.scrollWidth <= box.clientWidth, Math.max(...widths) - Math.min(...widths) <= 1,
-          parseFloat(getComputedStyle(cells[0]).fontSize) >= 10]",
+          parseFloat(getComputedStyle(cells[0]).fontSize) >= 12]",
     );
     assert_eq!(matrix, json!([true, true, true]), "it fits, in even cells, in readable type");
 }
@@ -143,4 +144,166 @@ fn the_vector_follows_the_mouse_a_finger_and_the_keys() {
     // The point starts nearest to the second Gaussian.
     let weights = browser.texts("#mixture li:first-child .value");
     assert_eq!(Vec::from_iter(weights.iter().map(|w| w.starts_with('-'))), [true, false, true]);
+}
+
+/// Checks a script's `expected` value on a phone and on a laptop.
+#[track_caller]
+fn check_both(browser: &mut Browser, script: &str, expected: Value) {
+    for width in [390, 1280] {
+        browser.emulate(width, "light");
+        assert_eq!(browser.value(script), expected, "{width} px: {script}");
+    }
+}
+
+/// A script that tells whether each match of `selector` is on the screen with all of its text.
+fn are_whole(selector: &str) -> String {
+    format!(
+        "const found = all('{selector}');
+         found.length > 0 && found.every(e => {{
+             const text = document.createRange(), box = e.getBoundingClientRect();
+             text.selectNodeContents(e);
+             return box.left >= 0 && box.right <= innerWidth && text.getBoundingClientRect().right <= box.right + 1;
+         }})"
+    )
+}
+
+#[test]
+#[ignore = "needs chromium on PATH"]
+fn an_evaluation_with_long_names_can_be_read_on_a_phone() {
+    let (sandbox, mut browser) = (Sandbox::new(), Browser::new());
+    let label = |class| format!("stainless steel hexagon socket screw, size {class:02}");
+    let mut manifest = "color,depth,label,split\n".to_owned();
+    for row in 0..72_u32 {
+        let name = format!("a_recording_of_2024-05-17_from_the_left_camera_{row:03}");
+        let noise = |x: u32, y: u32| (x * x * (row + 3) + y * 31 * row) % 251;
+        let color =
+            RgbImage::from_fn(48, 24, |x, y| Rgb([noise(x, y) as u8, noise(y, x) as u8, 90]));
+        color.save(sandbox.join(format!("{name}.png"))).unwrap();
+        let depth = ImageBuffer::from_fn(48, 24, |x, y| Luma([700 + noise(x, y) as u16]));
+        depth.save(sandbox.join(format!("{name}_depth.png"))).unwrap();
+        let split = if row % 3 == 2 { "test" } else { "train" };
+        manifest += &format!("{name}.png,{name}_depth.png,\"{}\",{split}\n", label(row / 3));
+    }
+    sandbox.write("list.csv", manifest);
+    let printed =
+        sandbox.json(&format!("eval list.csv --preset tuned {SMALL} --report out")).remove(0);
+    browser.open(&sandbox.join("out/report.html"));
+    check_layout(&mut browser);
+    for selector in ["#results td", "#mistakes figcaption", "#confusion tbody th"] {
+        check_both(&mut browser, &are_whole(selector), json!(true));
+    }
+    let shapes = "[...new Set(all('#mistakes img').map(i => Math.round(10 * i.width / i.height)))]";
+    check_both(&mut browser, shapes, json!([20]));
+    let digits = "parseFloat(getComputedStyle(all('#confusion td')[0]).fontSize) >= 13";
+    check_both(&mut browser, digits, json!(true));
+    assert_eq!(browser.texts("#confusion tbody th"), Vec::from_iter((0..24).map(label)));
+    assert_eq!(browser.texts("#confusion th[scope=col]")[23], "24");
+
+    assert_eq!(browser.texts(".glossary dt"), browser.texts("#results th[scope=col]"));
+    let lines = browser.texts(".glossary div");
+    assert!(
+        lines.contains(&"sizeFrom the object's size in millimetres alone.".into()),
+        "{lines:?}"
+    );
+    assert!(lines.contains(&"colourFrom the parts of colour together: rgb, gray, tint.".into()));
+    let (names, values) = (browser.texts("#settings dt"), browser.texts("#settings dd"));
+    let shown = |name: &str| &values[names.iter().position(|own| own == name).unwrap()];
+    assert_eq!(shown("modalities"), "rgb, gray, depth, normals");
+    let chosen = printed["trials"][0]["chosen"].as_array().unwrap();
+    assert!(!chosen.is_empty() && !values.contains(&"default".into()));
+    for pair in chosen {
+        let (shown, used) = (shown(pair[0].as_str().unwrap()), pair[1].as_f64().unwrap());
+        assert!((shown.parse::<f64>().unwrap() - used).abs() <= used / 100.0, "{pair}");
+    }
+}
+
+#[test]
+#[ignore = "needs chromium on PATH"]
+fn single_letters_head_their_columns_upright() {
+    let (sandbox, mut browser) = (Sandbox::new(), Browser::new());
+    for (class, item) in (0..6).map(|index| (index / 2, index % 2)) {
+        let label = ["N", "Z", "space"][class];
+        sandbox.write(&format!("d/{label}/{item}.xyz"), format!("0 0 0\n1 {class} {item}\n"));
+    }
+    sandbox.ok("eval d --method 3dmfv --preset paper --grid 2 --folds 2 --report out");
+    browser.open(&sandbox.join("out/report.html"));
+    let modes = "all('#confusion thead span').map(e => getComputedStyle(e).writingMode)";
+    check_both(&mut browser, modes, json!(["horizontal-tb", "horizontal-tb", "vertical-rl"]));
+}
+
+#[test]
+#[ignore = "needs chromium on PATH"]
+fn inspection_shows_metres_holes_and_the_mask() {
+    let (sandbox, mut browser) = (Sandbox::rendered(), Browser::new());
+    sandbox.ok(&format!("train objects/manifest.csv -o paper --preset paper {SMALL}"));
+    let is_object = |x, y| (15..25).contains(&x) && (10..20).contains(&y);
+    let depth = |x, y| if is_object(x, y) { 700_u16 } else { 900 };
+    RgbImage::from_pixel(40, 30, Rgb([9; 3])).save(sandbox.join("c.png")).unwrap();
+    ImageBuffer::from_fn(40, 30, |x, y| Luma([depth(x, y)])).save(sandbox.join("d.png")).unwrap();
+    let holed = ImageBuffer::from_fn(40, 30, |x, y| Luma([u16::from(x < 20) * depth(x, y)]));
+    holed.save(sandbox.join("holed.png")).unwrap();
+    GrayImage::new(40, 30).save(sandbox.join("empty.png")).unwrap();
+    let corner = GrayImage::from_fn(40, 30, |x, y| Luma([u8::from(x < 8 && y < 6)]));
+    corner.save(sandbox.join("corner.png")).unwrap();
+    // The text, where the outline starts, and the pixels that are marked as holes.
+    let mut inspect = |options: &str| {
+        sandbox.ok(&format!("inspect --color c.png {options} --report out"));
+        browser.open(&sandbox.join("out/inspect.html"));
+        check_layout(&mut browser);
+        check_both(
+            &mut browser,
+            &are_whole(".scale span, .reading figcaption, .mask"),
+            json!(true),
+        );
+        let marks = browser.value(
+            "const [color, depth] = all('.reading figure > img').map(image => {
+                 const pen = new OffscreenCanvas(40, 30).getContext('2d');
+                 pen.drawImage(image, 0, 0);
+                 return [...new Uint32Array(pen.getImageData(0, 0, 40, 30).data.buffer)];
+             });
+             [color.indexOf(0xff00ffff), depth.filter(pixel => pixel == 0xff8c00e6).length]",
+        );
+        (browser.texts(".scale span, .depth figcaption, .mask").join("|"), marks)
+    };
+    let object = 10 * 40 + 15;
+    for (options, words, marks) in [
+        ("--depth d.png", &["0.700 m|0.900 m", "no mask", "was guessed"][..], [object, 0]),
+        ("--depth d.png --depth-scale 10", &["70.000 m|90.000 m"], [object, 0]),
+        (
+            "--depth d.png --mask empty.png",
+            &["empty, so it is ignored", "was guessed"],
+            [object, 0],
+        ),
+        (
+            "--depth holed.png --mask corner.png",
+            &["40×30", "600 of 1200", "was given", "4.0%"],
+            [0, 600],
+        ),
+        (
+            "--depth d.png --mask corner.png --model paper",
+            &["was given", "ignored by this model"],
+            [0, 0],
+        ),
+    ] {
+        let (text, found) = inspect(options);
+        assert!(words.iter().all(|word| text.contains(word)), "{options}: {text}");
+        assert_eq!(found, json!(marks), "{options}");
+    }
+}
+
+#[test]
+#[ignore = "needs chromium on PATH"]
+fn after_going_back_the_numbers_match_the_box() {
+    let (sandbox, mut browser) = (Sandbox::new(), Browser::new());
+    sandbox.ok("explain -o page.html");
+    sandbox.write("other.html", "<link rel=icon href=data:,>");
+    browser.open(&sandbox.join("page.html"));
+    let raw = browser.texts("#single .value");
+    browser.value("all('input').forEach(box => box.click())");
+    let normalised = browser.texts("#single .value");
+    assert_ne!(raw, normalised);
+    browser.open(&sandbox.join("other.html"));
+    browser.back();
+    let is_ticked = browser.value("all('input')[0].checked") == true;
+    assert_eq!(browser.texts("#single .value"), if is_ticked { normalised } else { raw });
 }

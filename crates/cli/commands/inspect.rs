@@ -55,8 +55,16 @@ impl Inspect {
             let destination =
                 Destination::reserve(folder, ["inspect.html"], self.inputs(&dataset))?;
             let features = model.as_ref().map(|model| model.features.main());
+            let applies_masks = model.as_ref().map(|model| model.features.applies_masks());
             let page = self.device.run(terminal, |engine| {
-                Inspection { engine, source: &dataset, features, settings: &settings }.page()
+                Inspection {
+                    engine,
+                    source: &dataset,
+                    features,
+                    applies_masks,
+                    settings: &settings,
+                }
+                .page()
             })?;
             destination.write([page], terminal)?;
         }

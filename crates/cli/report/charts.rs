@@ -9,18 +9,20 @@ use crate::table::{self, Run};
 
 /// The most classes in a page's confusion matrix.
 pub const MATRIX_CLASSES: usize = 100;
+/// The longest label that heads one of its columns.
+const HEADING_LETTERS: usize = 16;
 
 /// A row for each run, and a column for each of the scores in `columns`.
 pub fn accuracy_table(runs: &[Run], columns: &Accuracies) -> Markup {
     html! {
-        .scroll tabindex="0" { table.figures {
+        .scroll.scores tabindex="0" { table.figures {
             thead { tr {
                 th { "% correct" }
                 @for score in columns.names() { th scope="col" { (score) } }
             } }
             tbody { @for run in runs { tr.result[run.title == table::RESULT] {
                 th scope="row" { (run.title) }
-                @for score in columns.names() { td { (run.figure(score)) } }
+                @for score in columns.names() { td data-score=(score) { (run.figure(score)) } }
             } } }
         } }
     }
@@ -61,13 +63,19 @@ pub fn confusion(evaluation: &Evaluation) -> Markup {
             }
         }
     };
-    let name =
-        |class: usize| html! { span title=(classes[class].label) { (classes[class].label) } };
+    let length = |class: usize| classes[class].label.chars().count();
+    // A label that is too long to head a column is known by the number of its row.
+    let are_numbered = shown.iter().any(|&class| length(class) > HEADING_LETTERS);
     html! {
-        .scroll tabindex="0" { table.matrix.dense[shown.len() > 20] {
-            thead { tr { th {} @for &class in &shown { th scope="col" { (name(class)) } } } }
-            tbody { @for &truth in &shown { tr {
-                th scope="row" { (name(truth)) }
+        .scroll tabindex="0" { table.matrix.dense[shown.len() > 30] {
+            thead { tr { th {} @for (number, &class) in (1..).zip(&shown) {
+                th scope="col" title=(classes[class].label) {
+                    @if are_numbered { (number) }
+                    @else { span.turned[length(class) > 2] { (classes[class].label) } }
+                }
+            } } }
+            tbody { @for (number, &truth) in (1..).zip(&shown) { tr {
+                th scope="row" { div data-number=[are_numbered.then_some(number)] { span { (classes[truth].label) } } }
                 @for &predicted in &shown { (cell(truth, predicted)) }
             } } }
         } }

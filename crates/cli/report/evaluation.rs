@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use cfk::eval::{Evaluation, Outcome, Summary};
-use cfk::input::Source;
+use cfk::input::{Kind, Source};
 use maud::{Markup, html};
 use serde_json::Value;
 
@@ -62,13 +62,17 @@ fn results(summary: &Summary) -> Markup {
         @if !summary.caveats.is_empty() {
             ul.caveats { @for caveat in &summary.caveats { li { (caveat) } } }
         }
+        dl.glossary { @for score in summary.accuracy.names() {
+            div { dt { (score) } dd { (summary.explain(score)) } }
+        } }
     };
     section("results", "Results", &note, body)
 }
 
 fn confusion(evaluation: &Evaluation) -> Markup {
     let mut note = "Each row is a true class, and shows the percentage of its test rows that the \
-                    fused score took for each column's class."
+                    fused score took for each column's class. Columns are in the order of the rows; a \
+                    wide matrix scrolls sideways."
         .to_owned();
     let most = charts::MATRIX_CLASSES;
     if evaluation.labels.len() > most {
@@ -91,15 +95,19 @@ fn classes(evaluation: &Evaluation) -> Markup {
 
 fn mistakes(evaluation: &Evaluation, source: &dyn Source) -> Markup {
     let groups = evaluation.mistakes();
+    let folders = || source.rows().iter().filter_map(|row| Path::new(&row.name).parent());
+    let holds_all = |folder: &&Path| folders().all(|own| own.starts_with(folder));
+    let common = folders().next().and_then(|first| first.ancestors().find(holds_all));
+    let common = common.unwrap_or(Path::new(""));
     // A file that has gone since it was tested must not cost a long run its report.
     let example = |row: usize| {
         let name = &source.rows()[row].name;
-        let file = Path::new(name).file_name().map_or(name.into(), |file| file.to_string_lossy());
+        let file = Path::new(name).strip_prefix(common).unwrap_or(Path::new(name)).display();
         let picture = match Picture::thumbnail(source, row) {
             Ok(picture) => picture.image(name),
             Err(error) => html! { p.note { (error) } },
         };
-        html! { figure title=(name) { (picture) figcaption { (file) } } }
+        html! { figure.set[source.kind() == Kind::Sets] title=(name) { (picture) figcaption { (file) } } }
     };
     let card = |group: &[&Outcome]| {
         let (truth, predicted) = (group[0].truth, group[0].predicted);
@@ -120,7 +128,7 @@ fn mistakes(evaluation: &Evaluation, source: &dyn Source) -> Markup {
         0 => "No test row was misclassified.".into(),
         wrong => format!(
             "Misclassified: {wrong} of {}. These are the commonest confusions, each with its most \
-             confident mistakes on the left, and examples of the other class on the right.",
+             confident mistakes above, and examples of the other class below.",
             evaluation.outcomes.len()
         ),
     };
@@ -163,7 +171,7 @@ fn times(Summary { seconds, backend, .. }: &Summary) -> Markup {
 
 fn settings(summary: &Summary) -> Markup {
     let body = html! {
-        .scroll tabindex="0" { table.figures {
+        .scroll tabindex="0" { table.figures.counts {
             thead { tr { @for title in ["trial", "training rows", "test rows", "classes not tested"] {
                 th scope="col" { (title) }
             } } }
@@ -172,9 +180,24 @@ fn settings(summary: &Summary) -> Markup {
                 td { (trial.train) } td { (trial.test) } td { (trial.untested.len()) }
             } } }
         } }
-        dl.columns { (entries("", &summary.settings)) }
+        dl.columns { (entries("", &summary.settings)) (chosen(summary)) }
     };
     section("settings", "Settings and counts", &table::counts(summary), body)
+}
+
+/// What the classifiers used: one value, or each trial's where they differ.
+fn chosen(Summary { trials, .. }: &Summary) -> Markup {
+    let values = |name: &String| {
+        let own = trials.iter().flat_map(|trial| &trial.chosen).filter(|(own, _)| own == name);
+        // Three significant digits.
+        let rounded = own.flat_map(|(_, value)| format!("{value:.2e}").parse::<f64>());
+        let mut values = Vec::from_iter(rounded);
+        if values.iter().all(|&value| value == values[0]) {
+            values.truncate(1);
+        }
+        Vec::from_iter(values.iter().map(f64::to_string)).join(", ")
+    };
+    html! { @for (name, _) in &trials[0].chosen { div { dt { (name) } dd { (values(name)) } } } }
 }
 
 /// The leaves of nested settings.
@@ -183,8 +206,8 @@ fn entries(name: &str, value: &Value) -> Markup {
         Value::Object(fields) => {
             return html! { @for (name, value) in fields { (entries(name, value)) } };
         }
-        Value::Null => "default".into(),
-        Value::Array(items) if items.is_empty() => "default".into(),
+        Value::Null => return html! {},
+        Value::Array(items) if items.is_empty() => "none".into(),
         other => other.to_string().replace(['"', '[', ']'], "").replace(',', ", "),
     };
     html! { div { dt { (name.replace('_', " ")) } dd { (text) } } }

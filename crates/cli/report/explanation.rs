@@ -64,7 +64,8 @@ fn scene(engine: &Engine, gmm: Gmm) -> Result<Markup> {
         div {
             p.controls {
                 output aria-live="polite" {}
-                label { input type="checkbox"; " signed square root and unit length" }
+                // A browser would restore the tick on going back, and tell no script.
+                label { input type="checkbox" autocomplete="off"; " signed square root and unit length" }
             }
             @for gaussian in 0..count { ul.bars.terms.{ "gaussian-" (gaussian) } {
                 @for (name, index) in terms(gaussian) { li data-term=(index) {

@@ -4,12 +4,13 @@ use cfk::encode::Stages;
 use cfk::input::{DescriptorSet, Images, Input, Kind, Modality, Planes, Source};
 use cfk::model::{CfkSettings, Features, FisherModel, GridSettings};
 use cfk::vision::{prepare, pyramid};
-use cfk::{Engine, Result};
+use cfk::{Engine, Frame, Result};
 use maud::{Markup, html};
 use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 
 use super::html::{document, figure};
 use super::picture::{OBLIQUE, Picture, View};
+use super::reading;
 
 /// The most inputs on a page.
 const INPUTS: usize = 8;
@@ -40,6 +41,8 @@ pub struct Inspection<'a> {
     pub engine: &'a Engine,
     pub source: &'a dyn Source,
     pub features: Option<&'a Features>,
+    /// Whether the model looks at masks, if there is one.
+    pub applies_masks: Option<bool>,
     /// For frames, where there are no `features`.
     pub settings: &'a CfkSettings,
 }
@@ -48,7 +51,10 @@ impl Inspection<'_> {
     pub fn page(&self) -> Result<Vec<u8>> {
         let rows = self.source.rows();
         let input = |index: usize| match self.source.kind() {
-            Kind::Frames => self.frame(index),
+            Kind::Frames => {
+                let frame = self.source.frame(index, Images::Both)?;
+                Ok(html! { (reading::frame(&frame, self.applies_masks)) (self.frame(&frame)?) })
+            }
             Kind::Sets => self.set(&self.source.set(index)?),
             Kind::Clouds => self.cloud(index),
         };
@@ -69,16 +75,15 @@ impl Inspection<'_> {
         Ok(document("What the encoder sees", &summary, body))
     }
 
-    fn frame(&self, row: usize) -> Result<Markup> {
-        let frame = self.source.frame(row, Images::Both)?;
+    fn frame(&self, frame: &Frame) -> Result<Markup> {
         let Some(Features::Cfk(model)) = self.features else {
             let offered = Vec::from_iter(Modality::ALL.into_iter().filter(|&m| frame.offers(m)));
-            let planes = prepare::planes(&frame, self.settings, &offered)?;
+            let planes = prepare::planes(frame, self.settings, &offered)?;
             return Ok(
                 html! { @for one in offered { (modality(self.settings, &planes, one, None)?) } },
             );
         };
-        let planes = prepare::planes(&frame, &model.settings, &model.modality_list())?;
+        let planes = prepare::planes(frame, &model.settings, &model.modality_list())?;
         Ok(html! { @for stages in &self.engine.stages(model, &planes)? {
             (modality(&model.settings, &planes, stages.modality, Some(stages))?)
         } })
@@ -155,7 +160,7 @@ fn modality(
         h3 { (modality) }
         .stages {
             .gallery {
-                (show(&picture, &format!("input, {size}×{size}")))
+                (show(&picture, &format!("input, {size}×{size}{}", if modality.is_shape() { ", holes filled" } else { "" })))
                 @if settings.pyramid { (show(&Picture::categories(cells.view()).over(&picture), cut)) }
                 @if let Some(stages) = stages {
                     (show(&Picture::categories(stages.gaussians.view()), "likeliest Gaussian"))

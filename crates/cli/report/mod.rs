@@ -6,6 +6,7 @@ mod explanation;
 mod html;
 mod inspection;
 mod picture;
+mod reading;
 mod sheets;
 
 use std::io::Write;

@@ -5,6 +5,7 @@ use std::f32::consts::TAU;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use cfk::eval::Filters;
 use cfk::input::{Cloud, DescriptorSet, Images, Kind, Source};
+use cfk::vision::rescale;
 use cfk::{Frame, Result};
 use image::codecs::png::PngEncoder;
 use image::{ExtendedColorType, ImageEncoder};
@@ -15,6 +16,9 @@ use ndarray::{Array2, ArrayView, ArrayView2, ArrayView3, Axis, Slice, Zip, s};
 pub struct Picture(Array2<[u8; 4]>);
 
 const CLEAR: [u8; 4] = [0; 4];
+/// The style sheet has it too, for the legend.
+const HOLE: [u8; 4] = [230, 0, 140, 255];
+const OUTLINE: [u8; 4] = [255, 255, 0, 255];
 /// The longest side of a picture that only reminds the reader of an input.
 const THUMBNAIL: usize = 128;
 
@@ -39,20 +43,56 @@ impl Picture {
     }
 
     fn frame(frame: &Frame) -> Self {
-        let every = |shape: &[usize]| shape[0].max(shape[1]).div_ceil(THUMBNAIL);
         match (&frame.color, &frame.depth) {
-            (Some(color), _) => {
-                let step = every(color.shape());
-                let small = color.slice(s![..;step, ..;step, ..]).permuted_axes([2, 0, 1]);
-                Self::planes(small.mapv(f32::from).view())
-            }
-            (None, Some(depth)) => {
-                let small =
-                    depth.slice_each_axis(|_| Slice::new(0, None, every(depth.shape()) as _));
-                Self::heat(small.mapv(|z| if Frame::is_distance(z) { -z } else { f32::NAN }).view())
-            }
+            (Some(color), _) => Self::color(color.view(), THUMBNAIL),
+            (None, Some(depth)) => Self::depth(depth.view(), THUMBNAIL).0,
             (None, None) => Self(Array2::from_elem((1, 1), CLEAR)),
         }
+    }
+
+    /// `[height, width, 3]` colour, sampled to at most `side` pixels each way.
+    pub fn color(color: ArrayView3<u8>, side: usize) -> Self {
+        let step = color.dim().0.max(color.dim().1).div_ceil(side);
+        let small = color.slice(s![..;step, ..;step, ..]).permuted_axes([2, 0, 1]);
+        Self::planes(small.mapv(f32::from).view())
+    }
+
+    /// Depth with its holes marked, and the distances at the ends of [`depth_scale`](Self::depth_scale).
+    pub fn depth(depth: ArrayView2<f32>, side: usize) -> (Self, [f32; 2]) {
+        let step = depth.nrows().max(depth.ncols()).div_ceil(side);
+        let small = depth.slice(s![..;step, ..;step]);
+        let [near, far] = usual_range(small.iter().copied().filter(|&z| Frame::is_distance(z)));
+        let span = (far - near).max(f32::MIN_POSITIVE);
+        (
+            Self(small.mapv(|z| if Frame::is_distance(z) { ramp((far - z) / span) } else { HOLE })),
+            [near, far],
+        )
+    }
+
+    /// The colours of depth, from near to far.
+    pub fn depth_scale() -> Self {
+        Self(Array2::from_shape_fn((1, 64), |(_, step)| ramp(1.0 - step as f32 / 63.0)))
+    }
+
+    /// Draws the edge of `mask`, in yellow with black inside it so that it shows on any colour.
+    pub fn outlined(mut self, mask: ArrayView2<bool>) -> Self {
+        let mask = rescale(mask, self.0.dim());
+        let width = mask.nrows().max(mask.ncols()).div_ceil(256) as isize;
+        for ((row, column), pixel) in self.0.indexed_iter_mut().filter(|(at, _)| mask[*at]) {
+            let is_inside = |(down, right): (isize, isize)| {
+                let at = (row.wrapping_add_signed(down), column.wrapping_add_signed(right));
+                mask.get(at) == Some(&true)
+            };
+            let is_near_edge = |reach: isize| {
+                ![(reach, 0), (-reach, 0), (0, reach), (0, -reach)].into_iter().all(is_inside)
+            };
+            if is_near_edge(width) {
+                *pixel = OUTLINE;
+            } else if is_near_edge(2 * width) {
+                *pixel = opaque(|_| 0.0);
+            }
+        }
+        self
     }
 
     /// One or three `[height, width]` planes, from 0 to 255.
@@ -62,10 +102,7 @@ impl Picture {
 
     /// From dark to bright, over the range of all but the most extreme values. NaN is clear.
     pub fn heat(values: ArrayView2<f32>) -> Self {
-        let mut sorted = Vec::from_iter(values.iter().copied().filter(|value| !value.is_nan()));
-        sorted.sort_unstable_by(f32::total_cmp);
-        let percentile = |rank: usize| sorted.get(sorted.len() * rank / 100).map_or(0.0, |&at| at);
-        let (low, high) = (percentile(1), percentile(99));
+        let [low, high] = usual_range(values.iter().copied().filter(|value| !value.is_nan()));
         let span = (high - low).max(f32::MIN_POSITIVE);
         Self(values.mapv(|value| if value.is_nan() { CLEAR } else { ramp((value - low) / span) }))
     }
@@ -145,6 +182,13 @@ pub type View = [[f32; 3]; 3];
 
 /// From above one corner, with z up.
 pub const OBLIQUE: View = [[0.8, 0.6, 0.0], [-0.168, 0.224, 0.96], [0.576, -0.768, 0.28]];
+
+/// The first and the last percentile.
+fn usual_range(values: impl Iterator<Item = f32>) -> [f32; 2] {
+    let mut sorted = Vec::from_iter(values);
+    sorted.sort_unstable_by(f32::total_cmp);
+    [1, 99].map(|rank| sorted.get(sorted.len() * rank / 100).map_or(0.0, |&at| at))
+}
 
 fn ramp(position: f32) -> [u8; 4] {
     const STOPS: [[f32; 3]; 4] =

@@ -156,6 +156,19 @@ impl Features {
         self.requirements().kind()
     }
 
+    /// Whether a frame's mask, or the one that is guessed, has a say in its vector.
+    pub fn applies_masks(&self) -> bool {
+        let has_depth =
+            |modalities: Vec<cfk_core::Modality>| modalities.iter().any(|own| own.is_shape());
+        self.members().iter().any(|member| match member {
+            Self::Cfk(model) => model.settings.masked && has_depth(model.modality_list()),
+            Self::Cue(model) => {
+                matches!(model.cue.reader(), crate::cues::Reader::Frames(cue) if has_depth(cue.modalities()))
+            }
+            _ => false,
+        })
+    }
+
     /// Replaces the depth camera, wherever one is used.
     pub fn set_camera(&mut self, camera: Intrinsics) {
         match self {

@@ -3,6 +3,7 @@
 pub(crate) mod ablation;
 pub(crate) mod accuracies;
 pub(crate) mod caveats;
+pub(crate) mod glossary;
 pub(crate) mod mistakes;
 pub(crate) mod overlap;
 pub(crate) mod protocol;

@@ -54,7 +54,7 @@ pub struct Summary {
     pub trials: Vec<TrialResult>,
     /// One series for each setting that was varied.
     pub ablations: Vec<Series>,
-    /// The training settings.
+    /// The training settings. One that is null does not apply, or is in [`TrialResult::chosen`].
     pub settings: serde_json::Value,
     /// Seconds by stage, in the order that the stages began; resumed work takes none.
     pub seconds: Vec<(String, f64)>,
@@ -86,6 +86,8 @@ pub struct TrialResult {
     pub test: usize,
     /// The classes that it trained on and could not test.
     pub untested: Vec<String>,
+    /// The values that its classifier used, whether given, learned or by default, under plain names.
+    pub chosen: Vec<(String, f32)>,
 }
 
 /// What the fused score made of one test row.

@@ -1,9 +1,8 @@
 //! Running an experiment's trials.
 
-use cfk_core::{Result, ensure};
+use cfk_core::{Modality, Result, ensure};
 
 use super::ablation::Ablation;
-use super::accuracies::Accuracies;
 use super::caveats::Coverage;
 use super::protocol::{Protocol, Trial};
 use super::result::{Evaluation, Outcome, Point, Series, Summary, TrialResult};
@@ -16,7 +15,7 @@ use crate::train::head::classes::Classes;
 use crate::train::session::state::Session;
 use crate::train::session::unchanged::Unchanged;
 use crate::train::settings::record::record;
-use crate::train::settings::training::Training;
+use crate::train::settings::training::{Method, Training};
 
 /// What to measure.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -123,9 +122,13 @@ impl Engine {
             backend: session.placement.encoding.name(),
             paper,
             caveats,
-            trials: trials.iter().zip(accuracies).map(trial_result).collect(),
+            trials: trials
+                .iter()
+                .zip(&scores)
+                .map(|(trial, scores)| trial_result(trial, scores, training.gamma))
+                .collect(),
             ablations,
-            settings: record(training),
+            settings: record(&as_used(training, modalities)),
             seconds: session.finish(),
         };
         let filters = scores.swap_remove(0).parts.into_iter().filter_map(|part| part.filters);
@@ -141,10 +144,22 @@ impl Engine {
     }
 }
 
-fn trial_result((trial, accuracy): (&Trial, Accuracies)) -> TrialResult {
+/// `training` with what it left to the data or to another setting.
+fn as_used(training: &Training, modalities: &[Modality]) -> Training {
+    let mut used = training.clone();
+    match &mut used.method {
+        Method::Cfk(cfk) => cfk.modalities = modalities.to_vec(),
+        Method::Fisher(own) => own.settings.weight_block = Some(own.settings.has_weight_block()),
+        Method::Fixed(_) => {}
+    }
+    used
+}
+
+fn trial_result(trial: &Trial, scores: &TrialScores, gamma: Option<f32>) -> TrialResult {
     let (train, test) = (trial.train.len(), trial.test.len());
     let untested = trial.untested.iter().map(|&label| label.into()).collect();
-    TrialResult { number: trial.number, accuracy, train, test, untested }
+    let (accuracy, chosen) = (scores.accuracies(gamma), scores.chosen(gamma));
+    TrialResult { number: trial.number, accuracy, train, test, untested, chosen }
 }
 
 struct Run<'a> {

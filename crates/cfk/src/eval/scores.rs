@@ -1,7 +1,7 @@
 //! From the scores of test rows to accuracies.
 
 use cfk_core::{Kind, Result};
-use cfk_model::{Features, Span, best, fuse};
+use cfk_model::{Features, Group, Span, best, fuse};
 use ndarray::ArrayView2;
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +33,7 @@ pub struct PartScores {
     /// `[test rows, classes]`.
     scores: Vec<f32>,
     held_out: HeldOut,
+    cost: f32,
     pub filters: Option<Filters>,
 }
 
@@ -90,6 +91,19 @@ impl TrialScores {
         parts.into_iter().map(alone).chain(groups).chain([fused]).map(accuracy).collect()
     }
 
+    /// The values that the classifier used.
+    pub fn chosen(&self, gamma: Option<f32>) -> Vec<(String, f32)> {
+        let weights = Vec::from_iter(self.spans.iter().zip(self.fusion.weights(gamma)));
+        let colour = weights.iter().filter(|(span, _)| span.group == Group::Colour);
+        let gamma = ("gamma".into(), colour.map(|(_, weight)| weight).sum());
+        let costs = self.spans.iter().zip(&self.parts);
+        let costs = costs.map(|(span, part)| (format!("cost of {}", span.name), part.cost));
+        let weights = weights
+            .iter()
+            .map(|(span, weight)| (format!("fusion weight of {}", span.name), *weight));
+        costs.chain(weights).chain((self.fusion.groups().count() > 1).then_some(gamma)).collect()
+    }
+
     /// Each test row's best class and its score, when the parts have these fusion weights.
     pub fn predictions(&self, weights: &[f32]) -> Vec<(usize, f32)> {
         let shape = (self.truths.len(), self.labels.len());
@@ -113,7 +127,7 @@ impl PartScores {
             })
         })?;
         let Features::Cfk(cfk) = &model.features else {
-            return Ok(Self { scores, held_out, filters: None });
+            return Ok(Self { scores, held_out, cost: validation.cost, filters: None });
         };
         let (part, side) = (&cfk.modalities[0], cfk.settings.patch_size);
         let filters = Filters {
@@ -121,7 +135,7 @@ impl PartScores {
             shape: [cfk.settings.filters, part.modality.channels(), side, side],
             values: part.filters.centroids.iter().copied().collect(),
         };
-        Ok(Self { scores, held_out, filters: Some(filters) })
+        Ok(Self { scores, held_out, cost: validation.cost, filters: Some(filters) })
     }
 }
 

@@ -29,6 +29,10 @@ impl Descriptor for Axes {
         "axes"
     }
 
+    fn description(&self) -> &'static str {
+        "local shape along x, y and z"
+    }
+
     fn group(&self) -> Group {
         Group::Shape
     }

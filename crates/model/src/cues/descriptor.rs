@@ -19,6 +19,9 @@ pub trait Descriptor: Send + Sync + 'static {
     /// The name of its part and its tensors.
     fn name(&self) -> &'static str;
 
+    /// What it measures, in a few words for a reader of results.
+    fn description(&self) -> &'static str;
+
     /// What it is fused with first.
     fn group(&self) -> Group;
 

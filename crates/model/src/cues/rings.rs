@@ -29,6 +29,10 @@ impl Descriptor for Rings {
         "rings"
     }
 
+    fn description(&self) -> &'static str {
+        "local shape along and across circles round the z axis"
+    }
+
     fn group(&self) -> Group {
         Group::Shape
     }

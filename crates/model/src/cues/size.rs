@@ -45,6 +45,10 @@ impl Descriptor for Size {
         "size"
     }
 
+    fn description(&self) -> &'static str {
+        "the object's size in millimetres"
+    }
+
     fn group(&self) -> Group {
         Group::Shape
     }

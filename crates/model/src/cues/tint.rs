@@ -40,6 +40,10 @@ impl Descriptor for Tint {
         "tint"
     }
 
+    fn description(&self) -> &'static str {
+        "the object's absolute colour"
+    }
+
     fn group(&self) -> Group {
         Group::Colour
     }

@@ -54,6 +54,8 @@ pub struct Silhouette<'a> {
     depth: ArrayView2<'a, f32>,
     /// True on the object, at the depth image's resolution.
     pub mask: Array2<bool>,
+    /// Whether that is the frame's own mask.
+    pub is_given: bool,
     // The wall and the size share these with each other, and with finding the mask.
     filled: OnceLock<Array2<f32>>,
     object: OnceLock<Vec<Pixel>>,
@@ -67,10 +69,10 @@ impl<'a> Silhouette<'a> {
         let depth = frame.depth.as_ref()?.view();
         let given = frame.mask.as_ref().map(|mask| rescale(mask.view(), depth.dim()));
         let (filled, object, distance) = Default::default();
-        let mask =
-            given.filter(|mask| mask.iter().any(|&on| on)).or_else(|| foreground(depth, &filled));
+        let given = given.filter(|mask| mask.iter().any(|&on| on));
+        let (is_given, mask) = (given.is_some(), given.or_else(|| foreground(depth, &filled)));
         let mask = mask.unwrap_or_else(|| Array2::from_elem(depth.dim(), true));
-        Some(Self { depth, mask, filled, object, distance })
+        Some(Self { depth, mask, is_given, filled, object, distance })
     }
 
     /// The depth with a flat wall behind the object, as far back as the object is wide.
