@@ -1,8 +1,9 @@
-//! Procedural RGB-D frames of everyday objects on a turntable, for demos and tests of scale.
+//! Procedural RGB-D frames of everyday objects on a turntable or a table, for demos and tests of scale.
 
 mod objects;
 mod scene;
 mod solid;
+mod tabletop;
 
 use std::fs;
 use std::io::Cursor;
@@ -17,6 +18,7 @@ use rayon::prelude::*;
 
 use crate::{Row, Split};
 use objects::{Object, category_name};
+pub use tabletop::{Item, Tabletop};
 
 /// Washington's videos, and the height of the camera in each, in degrees.
 const VIDEOS: [(u32, f32); 3] = [(1, 30.0), (2, 45.0), (4, 60.0)];
@@ -74,13 +76,29 @@ impl Collection {
     /// Renders the frame of row `index`.
     pub fn frame(&self, index: usize) -> Frame {
         let shot = self.shot(index);
-        let mut of_category = self.random([0, shot.category, 0]);
-        let mut of_instance = self.random([1, shot.category, shot.instance]);
-        let object = Object::new(shot.category, &mut of_category, &mut of_instance);
+        let (object, mut of_instance) = self.object(shot.category, shot.instance);
         // Steps of the golden angle cover the turntable evenly, however many there are.
         let turn =
             of_instance.random_range(0.0..360.0) + 137.5 * (3 * shot.step + shot.video) as f32;
-        scene::render(&object, turn, VIDEOS[shot.video].1, &mut self.random([2, index, 0]))
+        scene::render(object, turn, VIDEOS[shot.video].1, &mut self.random([2, index, 0]))
+    }
+
+    /// A crowded table with the last instance of up to ten categories, which is held out from
+    /// training, and two objects of no category. Each `index` gives another arrangement.
+    pub fn tabletop(&self, index: usize) -> Tabletop {
+        let mut random = self.random([4, index, 0]);
+        let known = (0..self.categories.min(10)).map(|category| {
+            let last = self.instances_of(category).saturating_sub(1);
+            (self.object(category, last).0, Some(category_name(category)))
+        });
+        let strangers = (0..2).map(|at| (self.object(self.categories + at, index).0, None));
+        Tabletop::crowded(known.chain(strangers), &mut random)
+    }
+
+    /// An instance, and the rest of its random stream.
+    fn object(&self, category: usize, instance: usize) -> (Object, Pcg64Mcg) {
+        let mut own = self.random([1, category, instance]);
+        (Object::new(category, &mut self.random([0, category, 0]), &mut own), own)
     }
 
     /// Writes PNG files in the Washington layout, a `manifest.csv` and a `testinstance_ids.txt`.

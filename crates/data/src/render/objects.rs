@@ -45,6 +45,7 @@ pub fn category_name(category: usize) -> String {
 }
 
 /// One instance: its solids, and how they are painted.
+#[derive(Clone)]
 pub struct Object {
     /// Each with whether it has the accent colour.
     pub solids: Vec<(Solid, bool)>,
@@ -89,6 +90,32 @@ impl Object {
             pattern,
             frequency: typical.random_range(0.035..0.06) * own.random_range(0.8..1.25),
         }
+    }
+
+    /// One solid of one colour that stands on the table. `size` is its width, height and depth.
+    pub fn plain(shape: Shape, size: Vector, hue: f32) -> Self {
+        let half_size = size.map(|side| side / 2.0);
+        let (solid, accent) =
+            (Solid { shape, centre: [0.0, half_size[1], 0.0], half_size }, paint(hue, 0.7, 0.8));
+        let (ground, figure) = (accent, accent);
+        Self {
+            solids: vec![(solid, true)],
+            gloss: 0.1,
+            ground,
+            figure,
+            accent,
+            pattern: 0,
+            frequency: 0.0,
+        }
+    }
+
+    /// How far it reaches from its vertical axis.
+    pub fn footprint(&self) -> f32 {
+        let reach = |(solid, _): &(Solid, bool)| {
+            let [x, z] = [0, 2].map(|axis| solid.centre[axis].abs() + solid.reach(axis));
+            if matches!(solid.shape, Block) { x.hypot(z) } else { x.max(z) }
+        };
+        self.solids.iter().map(reach).fold(0.0, f32::max)
     }
 
     /// The colour at a point of the surface, from 0 to 1.
