@@ -9,6 +9,7 @@ pub mod sampling;
 mod depth;
 mod layout;
 mod object;
+mod segment;
 mod trial;
 
 pub use layout::{blocks, pyramid};
@@ -16,4 +17,6 @@ pub use object::crop::Object;
 pub use object::plane::PlaneFit;
 pub use object::region::Region;
 pub use object::silhouette::{Measurement, Silhouette, rescale};
+pub use segment::placement::Placement;
+pub use segment::segmentation::{Segmentation, iou};
 pub use trial::{check, samples};

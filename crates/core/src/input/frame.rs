@@ -73,9 +73,7 @@ impl Frame {
         }
         if let Some(depth) = self.depth.as_ref().filter(|_| modalities.iter().any(|m| m.is_shape()))
         {
-            // Positive floats order as their bits do, and a maximum of integers vectorises.
-            let bits = |z: f32| if Self::is_distance(z) { z.to_bits() } else { 0 };
-            let farthest = f32::from_bits(depth.fold(0, |far, &z| bits(z).max(far)));
+            let farthest = farthest(depth);
             ensure!(farthest > 0.0, Input, "the depth image is all holes: it holds no distance");
             let most = limits::MAX_DEPTH;
             ensure!(
@@ -154,6 +152,21 @@ impl Frame {
         }
         Ok(())
     }
+}
+
+/// The greatest distance, or 0.
+fn farthest(depth: &Array2<f32>) -> f32 {
+    let farther = |far: f32, z: f32| if (z > far) & (z < f32::INFINITY) { z } else { far };
+    let Some(values) = depth.as_slice_memory_order() else {
+        return depth.fold(0.0, |far, &z| farther(far, z));
+    };
+    // Separate maxima vectorise.
+    let (chunks, rest) = values.as_chunks::<16>();
+    let mut lanes = [0.0; 16];
+    for chunk in chunks {
+        lanes.iter_mut().zip(chunk).for_each(|(far, &z)| *far = farther(*far, z));
+    }
+    lanes.iter().chain(rest).fold(0.0, |far, &z| farther(far, z))
 }
 
 /// The median of an even sample of the frame's distances, in millimetres.

@@ -7,6 +7,11 @@ use ndarray::{Array2, ArrayView2};
 pub struct Sets(Vec<u32>);
 
 impl Sets {
+    /// Each of `count` indices in a set of its own.
+    pub fn new(count: usize) -> Self {
+        Self((0..count as u32).collect())
+    }
+
     /// Adds an index in a set of its own.
     pub fn add(&mut self) -> u32 {
         let index = self.0.len() as u32;
@@ -46,8 +51,7 @@ impl Sets {
 /// returns how many numbers are in use, with 0.
 pub fn components(mask: ArrayView2<bool>) -> (Array2<u32>, usize) {
     let (mask, width) = (mask.as_standard_layout(), mask.ncols());
-    let (mut labels, mut sets) = (vec![0; mask.len()], Sets::default());
-    sets.add();
+    let (mut labels, mut sets) = (vec![0; mask.len()], Sets::new(1));
     for (row, line) in mask.as_slice().expect("the layout is standard").chunks(width).enumerate() {
         let mut start = row * width;
         for run in line.chunk_by(|a, b| a == b) {

@@ -73,6 +73,11 @@ impl Plane {
         })
     }
 
+    /// The a, b and c of 1/depth = a·column + b·row + c.
+    pub fn coefficients(&self) -> [f64; 3] {
+        self.0
+    }
+
     /// How far a pixel is in front of the plane, as a fraction of the plane's depth on its ray.
     pub fn lead(&self, [column, row, depth]: &Pixel) -> f64 {
         let [across, down, first] = self.0;

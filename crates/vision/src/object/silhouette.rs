@@ -139,7 +139,10 @@ impl<'a> Silhouette<'a> {
 }
 
 /// A mask at another resolution.
-pub fn rescale(mask: ArrayView2<bool>, (height, width): (usize, usize)) -> Array2<bool> {
+pub fn rescale<T: Copy + Default>(
+    mask: ArrayView2<T>,
+    (height, width): (usize, usize),
+) -> Array2<T> {
     let nearest = |at: usize, from: usize, to: usize| (2 * at + 1) * to / (2 * from);
     let columns = Vec::from_iter((0..width).map(|column| nearest(column, width, mask.ncols())));
     let mut rescaled = Array2::default((height, width));
