@@ -197,7 +197,7 @@ impl Mixture {
     ) {
         let exact = |gaussian: usize| {
             if rough_best - floats(&posteriors.terms[gaussian])[member]
-                > self.gaps[gaussian] - 1e-4 * rough_best
+                > self.gaps[gaussian] + 1e-4 * rough_best.abs()
             {
                 return f64::NEG_INFINITY;
             }

@@ -1,7 +1,7 @@
 //! Cases for the statistics and vectors of descriptor sets.
 
 use cfk_core::{Assignment, Convention, DescriptorSet, FisherModel, FisherSettings, Gmm, Result};
-use ndarray::{Array1, Axis, arr1, array};
+use ndarray::{Array1, Array2, Axis, arr1, array};
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
@@ -158,6 +158,12 @@ fn inputs() -> Result<Vec<(&'static str, Gmm, Assignment, Set)>> {
         given("weights", set.clone().with_weights(weights.clone())?),
         given("a mask", set.clone().with_weights(mask)?),
         ("hard assignment", usual.clone(), Assignment::Hard, set.clone()),
+        (
+            "hard assignment far from a peak that is high",
+            Gmm::new(Array1::ones(1), Array2::zeros((1, 512)), Array2::from_elem((1, 512), 1e-8))?,
+            Assignment::Hard,
+            DescriptorSet::new(Array2::from_elem((2, 512), 3e-4))?,
+        ),
         ("hard assignment with ties", twins, Assignment::Hard, set.clone()),
         (
             "hard assignment with weights",
