@@ -203,7 +203,9 @@ fn a_frame_is_never_measured_with_another_image_s_camera() {
     );
     let vector = |camera| sandbox.encode(&format!("{object} --intrinsics {camera}"));
     assert_eq!(vector("camera.json"), vector("230,231,160,90"));
-    sandbox.ok(&format!("train {frame} -o scaled {SMALL} --modalities normals --intrinsics camera.json"));
+    sandbox.ok(&format!(
+        "train {frame} -o scaled {SMALL} --modalities normals --intrinsics camera.json"
+    ));
     let kept = sandbox.encode(&format!("--model scaled {frame}"));
     assert_eq!(
         kept,

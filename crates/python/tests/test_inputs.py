@@ -80,10 +80,24 @@ def test_forms_of_a_frame_agree(fitted: dict[str, Case]) -> None:
     assert_array_equal(vectors, np.tile(vectors[0], (len(forms), 1)))
 
 
+def test_values_that_mean_no_reading_change_nothing(fitted: dict[str, Case]) -> None:
+    classifier, (frame, *_), _ = fitted["cfk"]
+    holes = np.eye(*frame.depth.shape, dtype=bool)
+    marked = [np.where(holes, hole, frame.depth).astype("u2") for hole in (0, 65535)]
+    marked.append(np.where(holes, 1e10, frame.depth / 1000))
+    vectors = classifier.transform([replace(frame, depth=depth) for depth in marked])
+    assert_array_equal(vectors, np.tile(vectors[0], (3, 1)))
+
+    encoder, (cloud, *_), _ = fitted["3dmfv"]
+    clean, padded = encoder.transform([cloud, np.vstack([cloud, np.zeros((9, 3))])])
+    assert_array_equal(clean, padded)
+
+
 def test_a_bad_frame_is_named(fitted: dict[str, Case]) -> None:
     classifier, (frame, *_), _ = fitted["cfk"]
     for bad, cause in [
         (replace(frame, depth=frame.depth.astype("f")), "depth_scale"),
+        (replace(frame, depth_scale=0.001), "give 1000"),
         (replace(frame, depth=frame.depth.astype("u1")), "no distances"),
         (replace(frame, color=frame.color / 255), "uint8"),
         (cfk_gpu.Frame(frame.color), "needs a depth image"),

@@ -2,39 +2,67 @@
 
 use cfk_core::Result;
 
-/// Whether the points lie on a grid: along both axes, those that are farther apart in the array are
-/// farther apart in space, by steps of like size. `row` reads one of the `rows` along the first axis.
-pub fn is_grid(rows: usize, row: impl Fn(usize) -> Result<Vec<[f64; 3]>>) -> Result<bool> {
-    const LEAST_STRIDE: usize = 4;
-    const STRIDE: usize = 8;
-    let Some(last_start) = rows.checked_sub(LEAST_STRIDE + 1) else { return Ok(false) };
-    let stride = STRIDE.min(rows - 1);
-    let (mut across, mut down) = ([Vec::new(), Vec::new()], [Vec::new(), Vec::new()]);
-    // Some rows of an image are all holes.
-    for start in [1, 2, 3].map(|quarter| (quarter * last_start / 4).min(rows - 1 - stride)) {
-        let first = row(start)?;
-        if first.len() <= LEAST_STRIDE {
-            return Ok(false);
-        }
-        for (at, step) in [1, stride].into_iter().enumerate() {
-            across[at].extend(distances(&first, &first[step.min(first.len() - 1)..]));
-            down[at].extend(distances(&first, &row(start + step)?));
-        }
+const LEAST_STRIDE: usize = 4;
+const STRIDE: usize = 8;
+
+type Point = [f64; 3];
+
+/// Whether the points lie on a grid. `row` reads one of the `rows` along the first axis.
+pub fn is_grid(rows: usize, row: impl Fn(usize) -> Result<Vec<Point>>) -> Result<bool> {
+    if rows <= LEAST_STRIDE {
+        return Ok(false);
     }
-    let [across, down] = [across, down].map(|steps| steps.map(median));
-    let grows = |[near, far]: [f64; 2]| far >= 2.0 * near;
-    Ok(grows(across) && grows(down) && (0.05..20.0).contains(&(across[0] / down[0])))
+    let stride = STRIDE.min(rows - 1);
+    // Some rows of an image are all holes.
+    let starts = [1, 2, 3].map(|quarter| quarter * (rows - stride) / 4);
+    let sample = |start: usize| Ok([row(start)?, row(start + 1)?, row(start + stride)?]);
+    let samples = starts.into_iter().map(sample).collect::<Result<Vec<_>>>()?;
+    // However rough the surface, a camera's rays are regular, and so are a height map's x and y.
+    Ok(samples[0][0].len() > LEAST_STRIDE
+        && (steps_grow(&samples, stride, 2.0, |point| point)
+            || steps_grow(&samples, stride, 3.5, |[x, y, z]| [x / z, y / z, 0.0])
+            || steps_grow(&samples, stride, 3.5, |[x, y, _]| [x, y, 0.0])))
+}
+
+/// Whether, as `view` shows them, points that are `stride` apart along either axis lie `factor`
+/// times as far apart as neighbours do, and neighbours about as far along both.
+fn steps_grow(
+    samples: &[[Vec<Point>; 3]],
+    stride: usize,
+    factor: f64,
+    view: fn(Point) -> Point,
+) -> bool {
+    let step = |row: usize, column: usize| {
+        let distances = samples.iter().flat_map(|rows| {
+            let others = &rows[row];
+            distances(&rows[0], &others[column.min(others.len() - 1)..], view)
+        });
+        median(distances.collect())
+    };
+    let (across, down) = (step(0, 1), step(1, 0));
+    (0.05..20.0).contains(&(across / down))
+        && step(0, stride) >= factor * across
+        && step(2, 0) >= factor * down
 }
 
 /// Between the points at the same place in each list, where both are readings.
-fn distances(first: &[[f64; 3]], second: &[[f64; 3]]) -> impl Iterator<Item = f64> {
+fn distances(
+    first: &[Point],
+    second: &[Point],
+    view: fn(Point) -> Point,
+) -> impl Iterator<Item = f64> {
     let readings = first.iter().zip(second).filter(|(a, b)| **a != [0.0; 3] && **b != [0.0; 3]);
     readings
+        .map(move |(a, b)| (view(*a), view(*b)))
         .map(|(a, b)| (a[0] - b[0]).hypot(a[1] - b[1]).hypot(a[2] - b[2]))
         .filter(|distance| distance.is_finite())
 }
 
 fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_unstable_by(f64::total_cmp);
-    values.get(values.len() / 2).copied().unwrap_or(f64::NAN)
+    let middle = values.len() / 2;
+    if values.is_empty() {
+        f64::NAN
+    } else {
+        *values.select_nth_unstable_by(middle, f64::total_cmp).1
+    }
 }

@@ -188,7 +188,7 @@ impl Listing {
         labels: &yolo::Labels,
     ) -> Result<()> {
         let is_image = |entry: &Entry| match extension(&entry.path).as_str() {
-            "npy" | "npz" | "bin" => {
+            other if other == "bin" || is_array_file(&entry.path) => {
                 pairing::is_named_as_depth(&entry.path) && !is_cloud_file(&entry.path)
             }
             _ => pairing::is_frame_file(&entry.path) || benchmarks::is_sidecar(&entry.path),

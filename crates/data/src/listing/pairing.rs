@@ -23,12 +23,13 @@ pub fn is_image(path: &Path) -> bool {
 
 /// Whether a file is depth unless its name says otherwise.
 fn holds_numbers(path: &Path) -> bool {
-    matches!(extension(path).as_str(), "exr" | "npy" | "npz" | "pcd")
+    is_array_file(path) || matches!(extension(path).as_str(), "exr" | "pcd")
 }
 
 pub fn is_frame_file(path: &Path) -> bool {
     is_image(path)
-        || matches!(extension(path).as_str(), "exr" | "npy" | "npz")
+        || is_array_file(path)
+        || extension(path) == "exr"
         || benchmarks::is_xyz_image(path)
 }
 

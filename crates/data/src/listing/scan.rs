@@ -119,7 +119,7 @@ impl Scan {
 
 pub fn is_cloud_file(path: &Path) -> bool {
     match extension(path).as_str() {
-        "npy" | "npz" if pairing::is_named_as_depth(path) => {
+        _ if is_array_file(path) && pairing::is_named_as_depth(path) => {
             Batch::open(path, Kind::Clouds).is_ok_and(|batch| batch.resembles_points())
         }
         _ if is_array_file(path) => true,

@@ -18,6 +18,7 @@ pub fn decode(bytes: &[u8], purpose: Purpose) -> Result<(DynamicImage, Orientati
     let missing = if bytes.ends_with(&END) { None } else { missing_coefficients(bytes) };
     let Some(missing) = missing else { return decode_whole(bytes, purpose, true) };
     ensure!(missing <= 0, Input, "the image is cut short: it lacks its last scans");
+    let bytes = bytes.strip_suffix(&END[..1]).unwrap_or(bytes);
     let ended = decode_whole(&[bytes, &END].concat(), purpose, true)?;
     // The decoder takes zeros for the end of a scan. If it needed any, other bits give other pixels.
     let padded = decode_whole(&[bytes, &[0xA5; 64], &END].concat(), purpose, false);

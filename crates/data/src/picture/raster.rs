@@ -30,8 +30,14 @@ pub fn decode(bytes: &[u8], purpose: Purpose) -> Result<(DynamicImage, Orientati
     {
         return Ok(decoded);
     }
+    // A PNG's checksums show whether its pixels are whole, so its last chunk may be missing.
+    const PNG_END: &[u8] = b"\0\0\0\0IEND\xAE\x42\x60\x82";
+    let ended = (format == ImageFormat::Png && !bytes.ends_with(PNG_END))
+        .then(|| [bytes, PNG_END].concat());
     let mut decoder =
-        ImageReader::with_format(Cursor::new(bytes), format).into_decoder().map_err(undecodable)?;
+        ImageReader::with_format(Cursor::new(ended.as_deref().unwrap_or(bytes)), format)
+            .into_decoder()
+            .map_err(undecodable)?;
     let (width, height) = decoder.dimensions();
     ensure_size(
         width as usize,

@@ -56,12 +56,14 @@ fn decode_samples(bytes: &[u8], purpose: Purpose) -> Result<Samples> {
     })
 }
 
-/// A palette image or a grey one with alpha; `None` for any other.
+/// A palette image, or a grey one of floats or with alpha; `None` for any other.
 pub fn decode_unusual_color(
     bytes: &[u8],
     purpose: Purpose,
 ) -> Result<Option<(DynamicImage, Orientation)>> {
+    const FLOAT: u16 = 3;
     let mut decoder = open(bytes)?;
+    let channels = tag(&mut decoder, Tag::SamplesPerPixel).unwrap_or(1);
     let (samples, palette) = if interpretation(&mut decoder) == Some(RGBPalette) {
         let palette = decoder.get_tag_u16_vec(Tag::ColorMap).map_err(undecodable)?;
         ensure!(palette.len() == 3 * 256, Input, "only palettes of 8 bits are read from TIFF");
@@ -69,7 +71,8 @@ pub fn decode_unusual_color(
             decode_samples(&relabel_as_grey(bytes, &mut decoder, RGBPalette)?, purpose)?,
             Some(palette),
         )
-    } else if tag(&mut decoder, Tag::SamplesPerPixel) == Some(2) {
+    } else if channels == 2 || channels == 1 && tag(&mut decoder, Tag::SampleFormat) == Some(FLOAT)
+    {
         (decode_samples(bytes, purpose)?, None)
     } else {
         return Ok(None);
@@ -80,13 +83,18 @@ pub fn decode_unusual_color(
         let value = samples.values[[y as usize, x as usize, 0]];
         // A palette lists all its reds, then its greens, then its blues.
         let shade = |channel: usize| match &palette {
-            Some(palette) => (palette[256 * channel + usize::from(value as u8)] >> 8) * 257,
-            None => (value / white * 65535.0).round() as u16,
+            Some(palette) => {
+                f32::from(palette[256 * channel + usize::from(value as u8)] >> 8) / 255.0
+            }
+            None => (value / white) as f32,
         };
         Rgb([0, 1, 2].map(shade))
     });
-    let image = DynamicImage::ImageRgb16(image);
-    let image = if samples.bits > 8 { image } else { image.into_rgb8().into() };
+    let image = match (DynamicImage::ImageRgb32F(image), samples.bits) {
+        (image, _) if samples.is_float => image,
+        (image, 9..) => image.into_rgb16().into(),
+        (image, _) => image.into_rgb8().into(),
+    };
     Ok(Some((image, samples.orientation)))
 }
 

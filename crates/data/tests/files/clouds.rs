@@ -285,6 +285,11 @@ fn an_organised_array_is_one_cloud_when_told_so() {
     };
     let grid = |at: u16| [f32::from(at % 16), f32::from(at / 16), 80.0];
     assert_refused(sizes(grid, None), &["a.npy", "organised cloud of 16×12"]);
+    let rough = |at: u16| {
+        let depth = 2.0 + f32::from(at).powi(2).sin();
+        [f32::from(at % 16) / 500.0, f32::from(at / 16) / 500.0, 1.0].map(|ray| ray * depth)
+    };
+    assert_refused(sizes(rough, None), &["organised"]);
     assert_eq!(sizes(grid, Some(Layout::Organised)).unwrap(), [192]);
     assert_eq!(sizes(grid, Some(Layout::Batch)).unwrap(), [16; 12]);
     let scattered = |at: u16| [1.0, 2.0, 3.0].map(|axis| (f32::from(at).powi(2) * axis).sin());

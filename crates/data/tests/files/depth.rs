@@ -108,7 +108,7 @@ fn an_organised_cloud_is_a_frame_with_its_camera() {
     folder.write("set/cup/a.pcd", binary(1.0));
     folder.write("set/cup/b.pcd", format!("{header} ascii\n{}", String::from_iter(lines)));
     folder.write("list.csv", "depth\nset/cup/a.pcd\nset/cup/b.pcd");
-    for (source, index) in [("list.csv", 0), ("list.csv", 1)] {
+    for (source, index) in [("list.csv", 0), ("set", 1), ("set/cup/a.pcd", 0)] {
         let data = folder.open(source, Kind::Frames).unwrap();
         let frame = data.frame(&data.rows[index], Images::Both).unwrap();
         assert_eq!(frame.depth.unwrap(), array![[1e3, 2e3, 3e3], [4e3, 5e3, 0.0]]);

@@ -176,6 +176,8 @@ fn unusable_images_are_refused_by_name() {
         frame(&png, &depth_png(32, 32, &[700])),
         &["color.png", "64×32", "32×32", "register"],
     );
+    assert_eq!(frame(&png[..png.len() - 12], &[]).unwrap().color, frame(&png, &[]).unwrap().color);
+    assert_refused(frame(&png[..png.len() - 24], &[]), &["color.png", "cut short"]);
     assert_refused(frame(&png[..png.len() / 2], &[]), &["color.png", "cut short"]);
     assert_refused(frame(&jpeg[..jpeg.len() - 40], &[]), &["color.png", "cut short"]);
     let table_at = jpeg.windows(2).position(|marker| marker == [0xFF, 0xDB]).unwrap();
@@ -271,6 +273,8 @@ fn colour_of_fewer_than_16_bits_keeps_its_range_when_they_are_given() {
     assert_eq!(read(&[0, 1606, 4095], Some(16)).unwrap(), [0, 6, 16]);
     assert_refused(read(&[0, 1606, 4095], None), &["color.png", "4095", "range"]);
     assert_refused(read(&[0, 1606, 4095], Some(10)), &["color.png", "10 bits"]);
+    let grey = frame(&tiff::<colortype::Gray32Float>(&[0.2], 1, &[]), &[]);
+    assert_eq!(grey.unwrap().color.unwrap(), array![[[51, 51, 51]]]);
     let floats = image::Rgb32FImage::from_pixel(1, 1, [0.0, 100.0, 255.0].into());
     assert_refused(frame(&encode(floats, ImageFormat::Tiff), &[]), &["color.png", "255", "range"]);
 }
