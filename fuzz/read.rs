@@ -6,14 +6,17 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::{env, fs};
 
+use cfk_core::memory;
 use cfk_data::{Dataset, Images, Kind, ReadOptions, Source};
 
 static FORMAT: LazyLock<String> =
     LazyLock::new(|| env::var("FORMAT").expect("FORMAT names the reader; see fuzz/run"));
 
+/// Large inputs are slow, and an allocation far past this is a finding.
+const MEMORY: usize = 128 << 20;
 const PICTURE: &str = "P2 2 2 255 0 0 0 0 ";
 
-libfuzzer_sys::fuzz_target!(init: set_up(), |bytes: &[u8]| read(bytes));
+libfuzzer_sys::fuzz_target!(init: set_up(), |bytes: &[u8]| memory::within(MEMORY, || read(bytes)));
 
 fn set_up() {
     // libFuzzer's hook would end the process even at a panic that the reader turns into an error.

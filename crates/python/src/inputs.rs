@@ -212,7 +212,8 @@ impl FrameView<'_> {
             return Err(Error::input(cause));
         }
         if let Some(depth) = &self.depth {
-            let unit = DepthUnit::given_or_assumed(self.depth_scale, self.depth_is_float)?;
+            let unit = DepthUnit::given_or_assumed(self.depth_scale, self.depth_is_float)
+                .map_err(Error::input)?;
             frame.depth = Some(with_view!(depth, view => unit.convert(view.view()))?);
         }
         Ok(Frame { depth_unit_assumed: self.depth_scale.is_none(), ..frame })
