@@ -41,7 +41,7 @@ def _has_alpha_first(pixels: np.ndarray) -> bool:
 def _from_pillow(image: Any, *, is_alone: bool) -> Any:  # noqa: ANN401
     orientation = image.getexif().get(_EXIF_ORIENTATION, 1)
     if orientation != 1 and is_alone:
-        from PIL import ImageOps  # noqa: PLC0415
+        from PIL import ImageOps
 
         image = ImageOps.exif_transpose(image)
     # After a quarter turn, only one way fits the other images.

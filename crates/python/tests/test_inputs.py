@@ -118,7 +118,8 @@ def refilled(inputs: list[Any]) -> Iterator[Any]:
 
     for item in inputs:
         if isinstance(item, cfk_gpu.Frame):
-            yield replace(item, **{name: held(name, getattr(item, name)) for name in ("color", "depth", "mask")})
+            color, depth, mask = (held(name, getattr(item, name)) for name in ("color", "depth", "mask"))
+            yield replace(item, color=color, depth=depth, mask=mask)
         else:
             yield held("rows", item)
 

@@ -65,6 +65,10 @@ pub fn read(path: &Path, options: &ReadOptions, notices: &mut Vec<String>) -> Re
             .map_err(|cause| invalid(format_args!("it is not COCO's annotations: {cause}")))?;
         let image_at = index("image", images.iter().map(|image| &image.id))?;
         let category_at = index("category", categories.iter().map(|category| &category.id))?;
+        if let Some(Category { id, .. }) = categories.iter().find(|own| own.name.trim().is_empty())
+        {
+            refuse!("the category {id} has no name");
+        }
         let (mut drawn, mut unused) = (vec![Vec::new(); images.len()], 0);
         for (number, Annotation { image_id, category_id, bbox, iscrowd }) in (1..).zip(&annotations)
         {

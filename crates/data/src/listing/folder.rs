@@ -9,7 +9,7 @@ use super::names::{Meaning, Role, canonical, name_of, spelling};
 use crate::Row;
 
 /// What operating systems, storage servers, archivers and editors leave behind, in lower case.
-const LITTER: [&str; 26] = [
+const LITTER: [&str; 29] = [
     "__macosx",
     "icon\r",
     "network trash folder",
@@ -25,6 +25,9 @@ const LITTER: [&str; 26] = [
     "lost.dir",
     "@eadir",
     "@tmp",
+    "@sharesnap",
+    "@synoresource",
+    "@recycle.bin",
     "#recycle",
     "#snapshot",
     "@recycle",

@@ -8,7 +8,9 @@ use cfk_core::{Error, Result, Setting};
 
 use super::benchmarks;
 use super::folder::Entry;
-use super::names::{Meaning, Role, is_images, notice, split_role, split_side, without_nouns};
+use super::names::{
+    Meaning, Role, is_for_extras, is_images, notice, split_role, split_side, without_nouns,
+};
 use crate::{Row, Split};
 
 /// Finds splits with more to their names: `seg_train` beside `seg_test`, but no lone `toy_train`.
@@ -91,7 +93,10 @@ fn is_label(siblings: &[&mut [Entry]], index: usize, level: usize) -> bool {
     };
     let is_beside_labels = || {
         let depths = BTreeSet::from_iter(own.iter().map(|entry| entry.folders.len()));
-        let mut files = others().filter(|other| !is_alike(other)).flat_map(|other| &**other);
+        let could_be_label = |other: &[Entry]| {
+            !is_alike(other) && (meaning.is_side() || !is_for_extras(&other[0].folders[level].name))
+        };
+        let mut files = others().filter(|other| could_be_label(other)).flat_map(|other| &**other);
         files.any(|entry| depths.contains(&entry.folders.len()))
     };
     match meaning {

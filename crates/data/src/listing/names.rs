@@ -85,6 +85,25 @@ pub fn is_images(name: &str) -> bool {
     matches!(singular(name).as_str(), "image" | "img")
 }
 
+/// Whether a folder has a usual name for images that come with a picture and are not read.
+pub fn is_for_extras(name: &str) -> bool {
+    const WORDS: [&str; 12] = [
+        "annotation",
+        "disparity",
+        "flow",
+        "gt",
+        "infrared",
+        "instance",
+        "ir",
+        "label",
+        "normal",
+        "seg",
+        "segmentation",
+        "semantic",
+    ];
+    WORDS.contains(&singular(name).as_str())
+}
+
 fn singular(word: &str) -> String {
     word.to_lowercase().trim_end_matches('s').into()
 }

@@ -1,6 +1,6 @@
 //! Which files make a frame. They pair by name, never by their place in a listing.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use cfk_core::{Error, Result};
@@ -65,10 +65,11 @@ pub fn pair(
     if frames.needs == Images::Color {
         refuse_unnamed_depth(&Vec::from_iter(frames.all.iter().filter_map(|[color, ..]| *color)))?;
     }
-    let is_picture = frames.lone_picture_test();
+    let is_extra = frames.extra_image_test();
     let is_used = |files: &&Files| match (wanted, files) {
+        _ if is_extra(files) => false,
         _ if frames.is_whole(files) => true,
-        (Images::Color, [Some(color), ..]) => is_picture(color),
+        (Images::Color, [color, ..]) => color.is_some(),
         (Images::Depth, _) => has_depth(files),
         _ => false,
     };
@@ -211,23 +212,30 @@ impl<'a> Frames<'a> {
         self.all.iter().filter(|files| !self.is_whole(files)).flatten().flatten().count()
     }
 
-    /// Tells a picture that lacks its depth from a further image of another frame, such as
-    /// `0_normals.png`.
-    fn lone_picture_test(&self) -> impl Fn(&Entry) -> bool {
-        let is_named = |entry: &Entry| named_role(entry) == Some(Role::Color);
-        let paired = || self.all.iter().filter_map(|&[color, depth, _]| depth.and(color));
-        let name = |entry: &Entry| frame_name(entry, &split_role(&entry.stem()).1);
-        let (are_named, known) =
-            (paired().any(is_named), HashSet::<_>::from_iter(paired().map(name)));
-        let homes = HashSet::<_>::from_iter(known.iter().map(|(home, _)| home.clone()));
-        move |entry| {
-            let is_of_known = |stem: String| known.contains(&frame_name(entry, &stem));
-            let is_elsewhere = || {
-                let home = entry.home();
-                !homes.contains(&home) && !home.parent().is_some_and(|above| homes.contains(above))
+    /// Tells of a further image of a frame that has its picture, such as `0_normals.png` beside
+    /// `0_rgb.png`, or `ir/0.png` beside `rgb/0.png`.
+    fn extra_image_test(&self) -> impl Fn(&Files) -> bool {
+        let is_sure = |&[color, depth, _]: &Files<'a>| {
+            color.filter(|own| depth.is_some() || named_role(own) == Some(Role::Color))
+        };
+        // Whether each frame's picture lies in a folder for its role.
+        let named = |own: &Entry| {
+            (frame_name(own, &split_role(&own.stem()).1), own.roles().next().is_some())
+        };
+        let known = HashMap::<_, _>::from_iter(self.all.iter().filter_map(is_sure).map(named));
+        move |&[color, depth, _]| {
+            let is_unsure =
+                |own: &&Entry| own.is_in_folder && !own.is_annotated && named_role(own).is_none();
+            let Some(own) = color.filter(|_| depth.is_none()).filter(is_unsure) else {
+                return false;
             };
-            (is_named(entry) || !are_named || is_elsewhere())
-                && !shortenings(&entry.stem()).into_iter().any(is_of_known)
+            let (home, name) = frame_name(own, &own.stem());
+            let mut shorter =
+                shortenings(&own.stem()).into_iter().filter(|stem| *stem != own.stem());
+            shorter.any(|stem| known.contains_key(&frame_name(own, &stem)))
+                || home
+                    .parent()
+                    .is_some_and(|above| known.get(&(above.to_owned(), name)) == Some(&true))
         }
     }
 }

@@ -81,6 +81,7 @@ fn coco_that_does_not_fit_names_the_cause() {
         ("/images/1/id", json!(7), "twice"),
         ("/annotations/0/category_id", json!(2), "annotation 1"),
         ("/annotations/0/bbox", json!([0.1, 0.1, 0.5, 0.5]), "fractions"),
+        ("/categories/0/name", json!(" "), "no name"),
         ("/annotations", json!([]), "no boxes"),
         ("/categories", json!(null), "not COCO"),
     ] {

@@ -209,6 +209,17 @@ fn depth_under_an_unknown_name_is_not_a_second_picture() {
 }
 
 #[test]
+fn further_images_of_a_frame_are_no_frames() {
+    for files in
+        [["0_rgb.png", "0_seg.png"], ["color_0.png", "ir_0.png"], ["rgb/0.png", "normals/0.png"]]
+    {
+        let picture = files[0].rsplit('/').next().unwrap();
+        let data = check(&files, Kind::Frames, &[&format!("//: {picture}")]);
+        assert!(data.notices[0].contains(files[1]));
+    }
+}
+
+#[test]
 fn a_folder_of_organised_clouds_is_one_of_frames() {
     let folder = Folder::new();
     let header =
