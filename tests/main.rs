@@ -2,6 +2,7 @@
 
 #[cfg(unix)]
 mod browser;
+mod detect;
 mod devices;
 mod faults;
 mod frames;
@@ -15,6 +16,7 @@ mod released;
 mod reports;
 mod resuming;
 mod sandbox;
+mod segments;
 mod sets;
 mod stored;
 mod tuned;

@@ -14,9 +14,11 @@ use tempfile::TempDir;
 
 use crate::shell::{self, ENVIRONMENT_PYTHON, Finish, command};
 
-const SCRIPTS: [(&str, &str); 6] = [
+const SCRIPTS: [(&str, &str); 8] = [
     ("fisher.py", include_str!("../../benches/peers/fisher.py")),
     ("linear_svm.py", include_str!("../../benches/peers/linear_svm.py")),
+    ("open3d_dinov2.py", include_str!("../../benches/peers/open3d_dinov2.py")),
+    ("open3d_tabletop.py", include_str!("../../benches/peers/open3d_tabletop.py")),
     ("timing.py", include_str!("../../benches/peers/timing.py")),
     ("torch_3dmfv.py", include_str!("../../benches/peers/torch_3dmfv.py")),
     ("torch_cfk.py", include_str!("../../benches/peers/torch_cfk.py")),
@@ -48,6 +50,15 @@ impl Peer {
     /// For liblinear, by its authors' own binding.
     pub fn liblinear() -> Result<Self> {
         Self::new(|| pip("liblinear", &["liblinear-official~=2.50"]))
+    }
+
+    /// For Open3D, alone or before a pretrained network.
+    pub fn open3d(with_network: bool) -> Result<Self> {
+        let open3d = if cfg!(target_os = "linux") { "open3d-cpu" } else { "open3d" };
+        Self::new(|| match with_network {
+            true => pip("open3d-dinov2", &[open3d, "pillow", "torch", "transformers"]),
+            false => pip("open3d", &[open3d, "pillow"]),
+        })
     }
 
     /// For PyTorch, whose build on conda-forge is a tenth the size of PyPI's.

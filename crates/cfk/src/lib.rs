@@ -42,6 +42,7 @@
 #![warn(clippy::missing_errors_doc, unnameable_types)]
 
 pub mod backend;
+pub mod detect;
 pub mod device;
 mod digest;
 pub mod encode;
@@ -63,6 +64,7 @@ pub use ndarray;
 
 #[doc(inline)]
 pub use self::{
+    detect::Detector,
     device::{Device, Engine, Precision},
     encode::Encoder,
     error::{Error, Result},

@@ -88,7 +88,7 @@ impl DataArgs {
         Ok(dataset)
     }
 
-    fn options(&self) -> Result<ReadOptions> {
+    pub fn options(&self) -> Result<ReadOptions> {
         let mesh_samples = self.mesh_samples.or(self.model_mesh_samples.get().copied().flatten());
         let calibration = self.intrinsics.as_deref().map(read_calibration).transpose()?;
         Ok(ReadOptions {

@@ -1,6 +1,7 @@
 //! One module for each verb.
 
 mod demo;
+mod detect;
 mod devices;
 mod encode;
 mod eval;
@@ -28,6 +29,7 @@ Examples:
   cfk-gpu demo
   cfk-gpu train objects/ -o objects.safetensors
   cfk-gpu predict --model objects.safetensors --color cup.png --depth cup_depth.png
+  cfk-gpu detect --model objects.safetensors --color desk.png --depth desk_depth.png
   cfk-gpu encode clouds/ --method 3dmfv -o vectors.npy
   cfk-gpu eval manifest.csv
 
@@ -44,6 +46,8 @@ pub enum Command {
     Encode(encode::Encode),
     /// Print the class of each input
     Predict(predict::Predict),
+    /// Find, place and name the objects in whole camera frames
+    Detect(detect::Detect),
     /// Train and test, and print the accuracy
     Eval(eval::Eval),
     /// Show how inputs are read, and write their planes and vectors
@@ -67,6 +71,7 @@ impl Command {
             Self::Train(train) => train.run(terminal),
             Self::Encode(encode) => encode.run(terminal),
             Self::Predict(predict) => predict.run(terminal),
+            Self::Detect(detect) => detect.run(terminal),
             Self::Eval(eval) => eval.run(terminal),
             Self::Inspect(inspect) => inspect.run(terminal),
             Self::Explain(explain) => explain.run(terminal),

@@ -1,6 +1,7 @@
 //! Pages that need no other file and no network, and the files that go beside them.
 
 mod charts;
+mod detection;
 mod evaluation;
 mod explanation;
 mod html;
@@ -15,6 +16,7 @@ use std::path::{Path, PathBuf};
 use cfk::job::{AtomicFile, create_folder};
 use cfk::{Error, Result};
 
+pub use detection::DetectionPage;
 pub use evaluation::{EVALUATION_FILES, files as evaluation};
 pub use explanation::page as explanation;
 pub use inspection::Inspection;

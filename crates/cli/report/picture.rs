@@ -7,6 +7,7 @@ use cfk::eval::Filters;
 use cfk::input::{Cloud, DescriptorSet, Images, Kind, Source};
 use cfk::vision::rescale;
 use cfk::{Frame, Result};
+use image::codecs::jpeg::JpegEncoder;
 use image::codecs::png::PngEncoder;
 use image::{ExtendedColorType, ImageEncoder};
 use maud::{Markup, html};
@@ -21,6 +22,8 @@ const HOLE: [u8; 4] = [230, 0, 140, 255];
 const OUTLINE: [u8; 4] = [255, 255, 0, 255];
 /// The longest side of a picture that only reminds the reader of an input.
 const THUMBNAIL: usize = 128;
+/// That of a whole camera frame.
+const PHOTOGRAPH: usize = 1000;
 
 impl Picture {
     pub fn image(&self, description: &str) -> Markup {
@@ -33,19 +36,31 @@ impl Picture {
         html! { img src={ "data:image/png;base64," (data) } alt=(description); }
     }
 
+    /// As a JPEG, which is a tenth the size for what a camera took.
+    pub fn photograph(&self, description: &str) -> Markup {
+        let (height, width) = self.0.dim();
+        let pixels = Vec::from_iter(self.0.iter().flat_map(|pixel| &pixel[..3]).copied());
+        let mut jpeg = Vec::new();
+        JpegEncoder::new_with_quality(&mut jpeg, 88)
+            .write_image(&pixels, width as u32, height as u32, ExtendedColorType::Rgb8)
+            .expect("a picture has pixels, and memory takes every byte");
+        let data = BASE64_STANDARD.encode(jpeg);
+        html! { img src={ "data:image/jpeg;base64," (data) } alt=(description); }
+    }
+
     /// A small picture of any input.
     pub fn thumbnail(source: &dyn Source, row: usize) -> Result<Self> {
         Ok(match source.kind() {
-            Kind::Frames => Self::frame(&source.frame(row, Images::Both)?),
+            Kind::Frames => Self::frame(&source.frame(row, Images::Both)?, THUMBNAIL),
             Kind::Sets => Self::descriptors(&source.set(row)?, THUMBNAIL),
             Kind::Clouds => Self::cloud(&source.cloud(row)?, OBLIQUE, 2 * THUMBNAIL),
         })
     }
 
-    fn frame(frame: &Frame) -> Self {
+    fn frame(frame: &Frame, side: usize) -> Self {
         match (&frame.color, &frame.depth) {
-            (Some(color), _) => Self::color(color.view(), THUMBNAIL),
-            (None, Some(depth)) => Self::depth(depth.view(), THUMBNAIL).0,
+            (Some(color), _) => Self::color(color.view(), side),
+            (None, Some(depth)) => Self::depth(depth.view(), side).0,
             (None, None) => Self(Array2::from_elem((1, 1), CLEAR)),
         }
     }
@@ -126,12 +141,31 @@ impl Picture {
         Self::heat(set.rows().slice(s![..;rows, ..;columns]))
     }
 
-    /// A hue for each category, far from those of its neighbours in number.
+    /// Each in its [`category_colour`].
     pub fn categories(categories: ArrayView2<usize>) -> Self {
-        Self(categories.mapv(|category| {
-            let hue = 0.58 + category as f32 * 0.381_966;
-            opaque(|channel| 150.0 + 95.0 * (TAU * (hue - channel as f32 / 3.0)).cos())
-        }))
+        Self(categories.mapv(category_colour))
+    }
+
+    /// A frame, dimmed, with each object of `mask` tinted and outlined in its [`category_colour`].
+    pub fn objects(frame: &Frame, mask: ArrayView2<u16>) -> Self {
+        let mut picture = Self::frame(frame, PHOTOGRAPH);
+        let mask = rescale(mask, picture.0.dim());
+        for ((row, column), pixel) in picture.0.indexed_iter_mut() {
+            let (object, under) = (mask[(row, column)], pixel.map(f32::from));
+            let around = [
+                (row.wrapping_sub(2), column),
+                (row + 2, column),
+                (row, column.wrapping_sub(2)),
+                (row, column + 2),
+            ];
+            let opacity =
+                if around.iter().all(|&at| mask.get(at) == Some(&object)) { 0.3 } else { 1.0 };
+            let tint = (object > 0).then(|| category_colour(object.into()).map(f32::from));
+            *pixel = opaque(|at| {
+                tint.map_or(0.7 * under[at], |tint| under[at] + opacity * (tint[at] - under[at]))
+            });
+        }
+        picture
     }
 
     /// Lets the brightness of the middle of a larger picture show through.
@@ -188,6 +222,12 @@ fn usual_range(values: impl Iterator<Item = f32>) -> [f32; 2] {
     let mut sorted = Vec::from_iter(values);
     sorted.sort_unstable_by(f32::total_cmp);
     [1, 99].map(|rank| sorted.get(sorted.len() * rank / 100).map_or(0.0, |&at| at))
+}
+
+/// A hue for each category, far from those of its neighbours in number.
+pub fn category_colour(category: usize) -> [u8; 4] {
+    let hue = 0.58 + category as f32 * 0.381_966;
+    opaque(|channel| 150.0 + 95.0 * (TAU * (hue - channel as f32 / 3.0)).cos())
 }
 
 fn ramp(position: f32) -> [u8; 4] {

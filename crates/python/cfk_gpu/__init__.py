@@ -1,5 +1,6 @@
 """Fisher vectors for RGB-D frames, descriptor sets and point clouds, as scikit-learn estimators."""
 
+from ._detect import Detection, Detector
 from ._estimators import (
     CfkClassifier,
     CfkEncoder,
@@ -17,6 +18,8 @@ __all__ = [
     "CfkClassifier",
     "CfkEncoder",
     "DescriptorException",
+    "Detection",
+    "Detector",
     "DiagonalGMM",
     "FisherClassifier",
     "FisherEncoder",

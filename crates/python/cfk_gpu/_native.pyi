@@ -16,6 +16,11 @@ class _Fit(TypedDict):
     converged: bool
 
 @final
+class Detector:
+    def __new__(cls, model: Model | None) -> Detector: ...
+    def detect(self, frame: Any, target: _Target) -> tuple[str, NDArray[np.uint16]]: ...
+
+@final
 class Model:
     def __new__(cls, bytes: bytes) -> Model: ...
     @staticmethod

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod cache;
+mod detect;
 mod error;
 mod inputs;
 mod mixture;
@@ -13,6 +14,8 @@ mod thread;
 // The caches rely on the GIL to keep a fork from finding them locked.
 #[pyo3::pymodule(gil_used = true)]
 mod _native {
+    #[pymodule_export]
+    use crate::detect::Detector;
     #[pymodule_export]
     use crate::inputs::render;
     #[pymodule_export]

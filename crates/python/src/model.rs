@@ -22,7 +22,7 @@ use crate::thread::on_this_thread;
 /// A model, and its encoder on each device that it has been used on.
 #[pyclass(frozen, module = "cfk_gpu._native")]
 pub struct Model {
-    model: cfk::Model,
+    pub model: cfk::Model,
     encoders: Cache<Target, Encoder>,
 }
 

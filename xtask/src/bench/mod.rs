@@ -1,6 +1,7 @@
 //! `cargo xtask bench`.
 
 mod clouds;
+mod detect;
 mod frames;
 mod options;
 mod race;
@@ -24,7 +25,7 @@ impl Bench {
         let json = self.json.clone().unwrap_or(shell::target()?.join("bench.json"));
         let (candidates, cli) = (self.candidates()?, shell::cli()?);
         let mut setup = Setup { options: &self, candidates, cli, report: Report::new(&json)? };
-        if self.suites.iter().any(|&suite| suite != Suite::Clouds) {
+        if self.suites.iter().any(|suite| matches!(suite, Suite::Frames | Suite::Sets)) {
             let corpus = Corpus::open(self.data.as_deref())?;
             for &gaussians in &self.gaussians {
                 let mut model = Model::load(match &self.model {
@@ -44,6 +45,9 @@ impl Bench {
         }
         if self.suites.contains(&Suite::Clouds) {
             clouds::run(&mut setup)?;
+        }
+        if self.suites.contains(&Suite::Detect) {
+            detect::run(&mut setup)?;
         }
         eprintln!("\nThe figures are in {}", json.display());
         Ok(())

@@ -8,7 +8,7 @@ pub struct Bench {
     /// What to time.
     #[arg(default_values = ["frames", "sets", "clouds"])]
     pub suites: Vec<Suite>,
-    /// Use real data: a folder with washington/ and modelnet40/.
+    /// Use real data: a folder with washington/, modelnet40/ and scenes/.
     #[arg(long, value_name = "DIR")]
     pub data: Option<PathBuf>,
     /// Train and time a model for each of these numbers of Gaussians.
@@ -17,6 +17,9 @@ pub struct Bench {
     /// Time this model for frames, rather than train one.
     #[arg(long, value_name = "FILE", conflicts_with = "gaussians")]
     pub model: Option<PathBuf>,
+    /// Leave out the detect suite's second race, whose peer needs PyTorch and DINOv2's weights.
+    #[arg(long)]
+    pub segment_only: bool,
     /// Encode this modality alone.
     #[arg(long, value_parser = ["rgb", "gray", "depth", "normals"])]
     pub modality: Option<String>,
@@ -36,4 +39,5 @@ pub enum Suite {
     Frames,
     Sets,
     Clouds,
+    Detect,
 }

@@ -173,8 +173,14 @@ fn farthest(depth: &Array2<f32>) -> f32 {
 pub fn median_depth(frame: &Frame) -> Option<f32> {
     const SAMPLES: usize = 4096;
     let depth = frame.depth.as_ref()?;
-    let distances = depth.iter().copied().filter(|&depth| Frame::is_distance(depth));
-    let mut sample: Vec<f32> = distances.step_by(depth.len() / SAMPLES + 1).collect();
+    let every = |step: usize| {
+        Vec::from_iter(depth.iter().step_by(step).copied().filter(|&z| Frame::is_distance(z)))
+    };
+    let mut sample = every((depth.len() / SAMPLES) | 1);
+    if sample.len() < SAMPLES / 64 {
+        // The sample says too little of an image that is nearly all holes.
+        sample = every(1);
+    }
     let middle = sample.len().checked_sub(1)? / 2;
     Some(*sample.select_nth_unstable_by(middle, f32::total_cmp).1)
 }

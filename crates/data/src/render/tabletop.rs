@@ -1,6 +1,7 @@
 //! Whole frames of several objects, with the truth about each pixel.
 
-use cfk_core::{Frame, Intrinsics};
+use cfk_core::{Frame, Intrinsics, Row};
+use cfk_vision::Region;
 use ndarray::Array2;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
@@ -86,6 +87,17 @@ impl Tabletop {
             items.push(Item { label, place, turn: random.random_range(0.0..360.0), object });
         }
         Self { seed: random.random(), ..Self::new(items) }
+    }
+
+    /// The label and the box of each item that shows in the image that [`render`](Self::render) gives.
+    pub fn rows(&self, items: &Array2<u16>) -> Vec<Row> {
+        let row = |(number, item): (u16, &Item)| {
+            let (rows, columns) =
+                Region::of_mask(&items.mapv(|at| at == number)).ok()?.at(items.dim());
+            let bounds = [columns.start, rows.start, columns.len(), rows.len()].map(|at| at as i32);
+            Some(Row { label: item.label.clone(), ..Row::default() }.boxed(bounds))
+        };
+        (1..).zip(&self.items).filter_map(row).collect()
     }
 
     /// The frame, and an image that is k on the k-th item, from 1, and 0 elsewhere.

@@ -8,6 +8,8 @@ use super::vector::Vector;
 /// Cells to a radian, whatever the camera: one is 7 mm wide at a metre.
 pub const CELLS_PER_RADIAN: f32 = 140.0;
 
+/// About as many as a view of 100° by 80° has.
+const MOST_CELLS: usize = 1 << 16;
 /// The tangent of 68°. A surface that turns further from the camera may be a step.
 const STEEPEST: f32 = 2.5;
 /// Far away, noise would otherwise hide even the corner of a room.
@@ -51,7 +53,8 @@ pub struct Grid {
 impl Grid {
     pub fn new(image: DepthImage) -> Self {
         let Intrinsics { fx, fy, cx, cy } = image.camera;
-        let stride = (((fx * fy).sqrt() / CELLS_PER_RADIAN).round() as usize).max(1);
+        let least = (image.values.len() / MOST_CELLS).isqrt().max(1);
+        let stride = (((fx * fy).sqrt() / CELLS_PER_RADIAN).round() as usize).max(least);
         let [rows, columns] = [image.height(), image.width].map(|side| side.div_ceil(stride));
         let (layout, side) = (Layout { rows, columns }, stride as f32);
         let [cx, cy] = [cx, cy].map(|centre| (centre + 0.5) / side - 0.5);

@@ -7,7 +7,7 @@ use super::vector::{Vector, along, cross, dot, unit};
 /// This fraction of the points at each end of an axis are taken for noise.
 const STRAYS: usize = 300;
 /// The first points, which decide how the box is turned.
-const TURNED: usize = 256;
+const TURNED: usize = 384;
 /// An object that comes this near to a support, in metres, stands on it.
 const STANDING: f32 = 0.012;
 
@@ -25,18 +25,29 @@ pub struct Placement {
 
 impl Placement {
     /// The box is upright on the ground, unless one on the principal axes is much smaller, as for
-    /// something that leans. There must be a point.
-    pub(super) fn of(points: &[Vector], ground: Option<&Support>) -> Self {
+    /// something that leans. `sample` is even and not empty, and `points` are of the outline.
+    pub(super) fn of(sample: &[Vector], mut points: Vec<Vector>, ground: Option<&Support>) -> Self {
         let mut moments = Moments::EMPTY;
-        points.iter().for_each(|&point| moments.push(point));
+        sample.iter().for_each(|&point| moments.push(point));
+        points.extend(sample);
+        let heights =
+            ground.map(|ground| range(&points, ground.normal).map(|at| at + ground.distance));
+        if let Some(ground) = ground {
+            // Noise puts some of the table round an object's foot into its mask.
+            let is_clear =
+                |&point: &Vector| ground.height(point).abs() > 2.0 * ground.margin(point[2]);
+            if 2 * points.iter().filter(|point| is_clear(point)).count() > points.len() {
+                points.retain(is_clear);
+            }
+        }
+        let points = points.as_slice();
         let side = |axis: Vector| {
             let [low, high] = range(points, axis);
             (high - low, axis)
         };
-        let upright = ground.map(|ground| {
-            let [low, high] = range(points, ground.normal).map(|along| along + ground.distance);
-            // The foot of an object cannot be told from the noise of the table.
-            let height = if (0.0..STANDING).contains(&low) { high } else { high - low };
+        let upright = ground.zip(heights).map(|(ground, [low, high])| {
+            // Nor can its foot be told from the table.
+            let height = if low.abs() < STANDING { high.max(0.0) } else { high - low };
             let [first, second] =
                 least_rectangle(&points[..points.len().min(TURNED)], ground.normal).map(side);
             [first, second, (height, ground.normal)]

@@ -7,14 +7,16 @@ use ndarray::{Array2, s};
 
 use super::grid::DepthImage;
 use super::placement::Placement;
-use super::stages::{Labelled, label};
+use super::stages::{Coarse, Labelled, label};
 use super::support::Support;
 use crate::object::crop::Object;
 use crate::object::silhouette::rescale;
 use crate::sampling::scattered;
 
 /// The pixels that an object is measured on.
-const SAMPLES: usize = 768;
+const SAMPLES: usize = 512;
+/// The most rows, and columns, whose ends are added to them.
+const OUTLINE_LINES: usize = 64;
 /// Where they are looked for in its box. A thin object fills little of that.
 static PLACES: LazyLock<Vec<[f32; 2]>> = LazyLock::new(|| {
     (0..16 * SAMPLES).map(scattered).map(|[across, down, _]| [across as f32, down as f32]).collect()
@@ -30,7 +32,7 @@ pub struct Segmentation {
     pub labels: Array2<u16>,
     /// Each object's `[left, top, width, height]` in `labels`.
     pub boxes: Vec<[i32; 4]>,
-    heights: Vec<[f32; 2]>,
+    coarse: Vec<Coarse>,
     /// With the principal point counted from the depth image's first pixel.
     camera: Intrinsics,
     ground: Option<Support>,
@@ -48,28 +50,30 @@ impl Segmentation {
         frame.validate(&[Modality::Depth])?;
         let (camera, (height, width)) = (frame.camera_or(usual), depth.dim());
         camera.validate()?;
-        if frame.corner.is_none() && Frame::is_sensor_sized((height, width)) {
-            camera.validate_for((height, width))?;
-        }
-        let [cx, cy] = camera.origin(frame.corner, width, height).map(|offset| -offset);
+        let corner = match (frame.corner, camera.validate_for((height, width))) {
+            (None, Ok(())) => Some([0.0; 2]),
+            (None, Err(misfit)) if Frame::is_sensor_sized((height, width)) => return Err(misfit),
+            (corner, _) => corner,
+        };
+        let [cx, cy] = camera.origin(corner, width, height).map(|offset| -offset);
         let camera = Intrinsics { cx, cy, ..*camera };
         let values = depth.as_slice().expect("the layout is standard");
         let color = frame.color.as_ref().map(|color| color.view());
-        let Labelled { labels, mut heights, ground } =
+        let Labelled { labels, mut coarse, ground } =
             label(DepthImage { values, width, camera }, color);
         let mut labels = Array2::from_shape_vec((height, width), labels).expect("a label a pixel");
         let size = color.map(|color| (color.dim().0, color.dim().1));
         if let Some(size) = size.filter(|&size| size != labels.dim()) {
             labels = rescale(labels.view(), size);
         }
-        let mut boxes = boxes(&labels, heights.len());
+        let mut boxes = boxes(&labels, coarse.len());
         // A thin object may have lost every pixel to its neighbours, or to a coarser colour image.
         while let Some(lost) = boxes.iter().position(|bounds| bounds[2] <= 0) {
             labels.mapv_inplace(|label| label - u16::from(usize::from(label) > lost));
             boxes.remove(lost);
-            heights.remove(lost);
+            coarse.remove(lost);
         }
-        Ok(Self { labels, boxes, heights, camera, ground })
+        Ok(Self { labels, boxes, coarse, camera, ground })
     }
 
     /// The number of objects.
@@ -93,23 +97,49 @@ impl Segmentation {
         Ok(Frame { mask, ..Object::Box(self.boxes[object]).crop(frame)? })
     }
 
-    /// Measures an object of the `frame` that was segmented. `None` if it has no depth there.
-    pub fn placement(&self, frame: &Frame, object: usize) -> Option<Placement> {
-        let (depth, Intrinsics { fx, fy, cx, cy }) = (frame.depth.as_ref()?, self.camera);
+    /// Every object's [`crop`](Self::crop).
+    ///
+    /// # Errors
+    /// Those of [`Object::crop`].
+    pub fn crops(&self, frame: &Frame) -> Result<Vec<Frame>> {
+        (0..self.len()).map(|object| self.crop(frame, object)).collect()
+    }
+
+    /// Measures an object of the `frame` that was segmented.
+    pub fn placement(&self, frame: &Frame, object: usize) -> Placement {
+        let depth = frame.depth.as_ref().expect("the frame that was segmented has depth");
+        let Intrinsics { fx, fy, cx, cy } = self.camera;
         let [left, top, width, height] = self.boxes[object].map(|edge| edge as f32);
         let scales =
             [1, 0].map(|axis| depth.shape()[axis] as f32 / self.labels.shape()[axis] as f32);
-        let point = |&[across, down]: &[f32; 2]| {
-            let (x, y) = (left + across * width, top + down * height);
+        let point = |across: f32, down: f32| {
+            let (x, y) = (left + across, top + down);
             let [x, y, column, row] = [x, y, x * scales[0], y * scales[1]].map(|at| at as u32);
-            let z = 1e-3 * depth.get((row as usize, column as usize))?;
-            let is_own = usize::from(*self.labels.get((y as usize, x as usize))?) == object + 1;
-            (is_own && Frame::is_distance(z))
-                .then(|| [(column as f32 - cx) / fx * z, (row as f32 - cy) / fy * z, z])
+            if usize::from(*self.labels.get((y as usize, x as usize))?) != object + 1 {
+                return None;
+            }
+            let z = 1e-3 * smoothed(depth, (row as usize, column as usize))?;
+            Some([(column as f32 - cx) / fx * z, (row as f32 - cy) / fy * z, z])
         };
         let tries = PLACES.iter().take(2 * (width * height) as usize);
-        let points = Vec::from_iter(tries.filter_map(point).take(SAMPLES));
-        (!points.is_empty()).then(|| Placement::of(&points, self.ground.as_ref()))
+        let mut points =
+            Vec::from_iter(tries.filter_map(|[x, y]| point(x * width, y * height)).take(SAMPLES));
+        if points.is_empty() {
+            points.push(self.coarse[object].centre);
+        }
+        // Extremes lie on the outline, where a surface that turns away has few pixels.
+        let mut outline = Vec::new();
+        for (lines, len, is_row) in [(height, width, true), (width, height, false)] {
+            for line in (0..lines as u32).step_by((lines as usize).div_ceil(OUTLINE_LINES)) {
+                let at = |along: u32| {
+                    let [line, along] = [line, along].map(|pixel| pixel as f32 + 0.5);
+                    if is_row { point(along, line) } else { point(line, along) }
+                };
+                let mut own = (0..len as u32).filter_map(at);
+                outline.extend(own.next().into_iter().chain(own.next_back()));
+            }
+        }
+        Placement::of(&points, outline, self.ground.as_ref())
     }
 
     /// The object whose box overlaps `bounds` most, and their [`iou`].
@@ -144,7 +174,7 @@ impl Segmentation {
     fn is_stand(&self, lower: usize, upper: usize) -> bool {
         let ([left, top, width, height], [x, y, across, down]) =
             (self.boxes[lower], self.boxes[upper]);
-        let ([_, surface], [foot, head]) = (self.heights[lower], self.heights[upper]);
+        let ([_, surface], [foot, head]) = (self.coarse[lower].heights, self.coarse[upper].heights);
         let is_over = (left..left + width).contains(&(x + across / 2))
             && (top - 2..top + height).contains(&(y + down));
         is_over
@@ -163,6 +193,24 @@ pub fn iou(a: [i32; 4], b: [i32; 4]) -> f64 {
     };
     let common = shared(0) * shared(1);
     common / (a[2] * a[3] + b[2] * b[3] - common).max(1.0)
+}
+
+/// A pixel's depth, averaged with the pairs of opposite neighbours that are in line with it. Noise
+/// would make an object seem larger.
+fn smoothed(depth: &Array2<f32>, (row, column): (usize, usize)) -> Option<f32> {
+    let own = *depth.get((row, column)).filter(|&&z| Frame::is_distance(z))?;
+    let at = |down, across| {
+        depth.get((row.wrapping_add_signed(down), column.wrapping_add_signed(across)))
+    };
+    let (mut sum, mut count) = (own, 1.0);
+    for (down, across) in [(0, 1), (1, 0), (1, 1), (1, -1)] {
+        if let (Some(a), Some(b)) = (at(down, across), at(-down, -across))
+            && (a + b - 2.0 * own).abs() < 0.02 * own
+        {
+            (sum, count) = (sum + a + b, count + 2.0);
+        }
+    }
+    Some(sum / count)
 }
 
 /// That of an object with no pixel has no width.

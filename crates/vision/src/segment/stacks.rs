@@ -1,6 +1,6 @@
 //! Stacked objects whose sides are flush, and so have no crease between them there.
 
-use super::graph::{Graph, Region};
+use super::graph::{Border, Graph, Region};
 use super::grid::Grid;
 use super::patches::Patches;
 use super::vector::{Vector, along, dot};
@@ -26,11 +26,12 @@ pub fn cut(
         let (group, centre) = (groups[patch], face.centre);
         let (thickness, normal) = face.plane();
         let noise = grid.noise_at(centre[2]);
-        let raised = face.borders.iter().filter(|&&(other, _)| {
+        let crease = |&(other, border): &(u32, Border)| {
             let height = dot(normal, along(faces[other as usize].centre, centre, -1.0));
-            groups[other as usize] == group && height > 0.008 + 2.0 * noise
-        });
-        let crease: f32 = raised.map(|(_, border)| border.concave + border.behind).sum();
+            border.behind + border.concave * f32::from(height > 0.008 + 2.0 * noise)
+        };
+        let own = face.borders.iter().filter(|(other, _)| groups[*other as usize] == group);
+        let crease: f32 = own.map(crease).sum();
         let best = &mut planes[group as usize];
         if thickness < 0.0015 + 1.5 * noise && crease > best.map_or(LEAST_CREASE, |best| best.0) {
             *best = Some((crease, normal, along(centre, normal, 0.003 + 2.0 * noise)));

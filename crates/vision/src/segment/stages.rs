@@ -3,19 +3,27 @@
 use ndarray::ArrayView3;
 
 use super::colour::Colours;
-use super::graph::Graph;
+use super::graph::{Graph, Region};
 use super::grid::{DepthImage, Grid};
 use super::patches::Patches;
 use super::support::{self, Support};
+use super::vector::Vector;
 use super::{enclosed, grouping, growth, occlusion, stacks, upsample};
 
 /// The objects of an image.
 pub struct Labelled {
     /// Each pixel's object from 1, or 0.
     pub labels: Vec<u16>,
-    /// The least and greatest height of each object above the ground.
-    pub heights: Vec<[f32; 2]>,
+    pub coarse: Vec<Coarse>,
     pub ground: Option<Support>,
+}
+
+/// An object as the grid has it.
+#[derive(Clone, Copy, Debug)]
+pub struct Coarse {
+    pub centre: Vector,
+    /// Its least and greatest height above the ground.
+    pub heights: [f32; 2],
 }
 
 pub fn label(image: DepthImage, color: Option<ArrayView3<u8>>) -> Labelled {
@@ -51,7 +59,11 @@ pub fn label(image: DepthImage, color: Option<ArrayView3<u8>>) -> Labelled {
     enclosed::fill(&grid, &mut cells, &mut patches.labels);
     Labelled {
         labels: upsample::upsample(image, &grid, &supports, &patches, &cells),
-        heights: objects.iter().map(|&region| graph.region(region).heights).collect(),
+        coarse: objects
+            .iter()
+            .map(|&at| graph.region(at))
+            .map(|&Region { centre, heights, .. }| Coarse { centre, heights })
+            .collect(),
         ground: support::ground(&supports).copied(),
     }
 }

@@ -59,6 +59,11 @@ impl Support {
         FLATNESS * inverse_depth / self.distance + 2.5 * self.noise
     }
 
+    /// The same as a height, at a depth.
+    pub fn margin(&self, depth: f32) -> f32 {
+        self.tolerance(depth.recip()) * depth * self.distance
+    }
+
     /// How far a cell is in front of the plane, in tolerances.
     pub fn lead(&self, grid: &Grid, at: usize) -> f32 {
         let ((row, column), inverse) = (grid.layout.place(at), grid.inverse[at]);
