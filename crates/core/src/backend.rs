@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use half::f16;
 use half::slice::HalfFloatSliceExt;
-use ndarray::{Array2, ArrayView3};
+use ndarray::{Array2, ArrayView3, Axis};
 
 use crate::neighbourhoods::{Radii, Sample};
 use crate::{
@@ -96,6 +96,11 @@ pub trait Describer: Send + Sync {
     /// Turns `[channels, size, size]` planes into `[side², dimensions]` descriptors, row by row
     /// of the image.
     fn describe(&self, planes: ArrayView3<f32>) -> Result<Array2<f32>>;
+
+    /// Only those rows of [`describe`](Self::describe), each below side².
+    fn describe_at(&self, planes: ArrayView3<f32>, places: &[usize]) -> Result<Array2<f32>> {
+        Ok(self.describe(planes)?.select(Axis(0), places))
+    }
 }
 
 /// From descriptor sets to rows of [`FisherModel::vector_len`] values.

@@ -11,7 +11,7 @@ use crate::clouds::{Clouds, neighbourhoods};
 use crate::frames::{Frames, Layer};
 use crate::mixture::{Accumulator, Buffers, Mixture};
 use crate::sets::{Descriptors, Sets};
-use crate::simd::SimdLevel;
+use crate::simd::{Arithmetic, SimdLevel};
 
 /// The kernels, run on the current rayon pool.
 #[derive(Clone, Copy, Debug)]
@@ -59,7 +59,7 @@ impl Backend for CpuBackend {
         filters: &FilterBank,
         pca: &Pca,
     ) -> Result<Box<dyn Describer>> {
-        Ok(Box::new(Layer::new(self.level, settings, filters, pca)))
+        Ok(Box::new(Layer::new(self.level, Arithmetic::Float, settings, filters, pca)))
     }
 
     fn set_encoder(&self, model: &FisherModel) -> Result<Box<dyn SetEncoder>> {
@@ -101,10 +101,10 @@ mod tests {
 
     use super::*;
 
-    /// Every level that runs here, and AVX-512's wider tiles on the best of them.
+    /// Every level that runs here, and on the best of them AVX-512's wider tiles and pruning of any mixture.
     fn check(stage: Stage) {
         let mut levels = SimdLevel::available();
-        levels.push(SimdLevel::best().with_wide_tiles());
+        levels.push(SimdLevel::best().with_wide_tiles().always_pruning());
         let backends: Vec<_> = [Precision::Fast, Precision::F32]
             .into_iter()
             .flat_map(|precision| {

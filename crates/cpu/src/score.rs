@@ -5,10 +5,9 @@ use std::ops::Range;
 use cfk_core::Linear;
 use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, f32x16};
-use half::slice::HalfFloatSliceExt;
 
 use crate::parallel;
-use crate::simd::{LANES, SimdLevel, Vector, floats_mut};
+use crate::simd::{LANES, SimdLevel, Vector, floats_mut, widen_halves};
 
 /// Columns in one task.
 const TASK: usize = 2048;
@@ -57,8 +56,11 @@ fn products<S: Simd>(
     let mut widened = [[Vector::default(); TASK / LANES]; CLASSES];
     for (first, weights) in (0..).step_by(CLASSES).zip(weights.chunks(CLASSES * len)) {
         for (widened, weights) in widened.iter_mut().zip(weights.chunks(len)) {
-            weights[columns.clone()]
-                .convert_to_f32_slice(&mut floats_mut(widened)[..columns.len()]);
+            widen_halves(
+                simd,
+                &weights[columns.clone()],
+                &mut floats_mut(widened)[..columns.len()],
+            );
         }
         for (vector, products) in vectors.iter().zip(products.chunks_mut(classes)) {
             let (chunks, rest) = vector[columns.clone()].as_chunks::<LANES>();

@@ -9,8 +9,8 @@ use ndarray::Axis;
 use rayon::prelude::*;
 
 use crate::mixture::{Accumulator, Buffers, Mixture, Source, TILE_ROWS, TileColumn, fisher};
-use crate::simd::product::{Basis, ROWS};
-use crate::simd::{LANES, SimdLevel, Vector, padded_rows};
+use crate::simd::product::ROWS;
+use crate::simd::{Arithmetic, Basis, LANES, SimdLevel, Vector, padded_rows};
 
 pub struct Sets {
     settings: FisherSettings,
@@ -25,7 +25,7 @@ impl Sets {
     pub fn new(level: SimdLevel, precision: Precision, model: &FisherModel) -> Self {
         let projection = model.pca.as_ref().map(|pca| Projection {
             mean: padded_rows(pca.mean.view().insert_axis(Axis(0))),
-            basis: Basis::new(pca.basis.mapv(f64::from).view()),
+            basis: Basis::new(level, Arithmetic::Float, pca.basis.mapv(f64::from).view()),
         });
         Self {
             settings: model.settings.clone(),
@@ -76,7 +76,7 @@ impl Source for Descriptors<'_, '_> {
         let values = &self.set.values()[range.start * dimensions..range.end * dimensions];
         match self.projection {
             Some(projection) => {
-                dispatch!(level.level, simd => projection.apply(simd, level.wide, values, dimensions, tile))
+                dispatch!(level.level, simd => projection.apply(simd, values, dimensions, tile))
             }
             None => dispatch!(level.level, _ => transpose(values, dimensions, tile)),
         }
@@ -104,14 +104,7 @@ pub struct Projection {
 
 impl Projection {
     #[inline(always)]
-    fn apply<S: Simd>(
-        &self,
-        simd: S,
-        wide: bool,
-        values: &[f32],
-        dimensions: usize,
-        tile: &mut [TileColumn],
-    ) {
+    fn apply<S: Simd>(&self, simd: S, values: &[f32], dimensions: usize, tile: &mut [TileColumn]) {
         let mut centred = vec![[Vector::default(); ROWS]; self.mean.len()];
         let mut projected = vec![Vector::default(); ROWS * tile.len()];
         for (first, values) in (0..).step_by(ROWS).zip(values.chunks(ROWS * dimensions)) {
@@ -121,7 +114,7 @@ impl Projection {
                     vector.store(vector.load(simd) - mean.load(simd));
                 }
             }
-            self.basis.project(simd, wide, &centred, &mut projected);
+            self.basis.project(&mut centred, &mut projected, &[]);
             for (member, vectors) in (first..TILE_ROWS).zip(projected.chunks(tile.len())) {
                 tile.iter_mut().zip(vectors).for_each(|(column, vector)| column[member] = *vector);
             }

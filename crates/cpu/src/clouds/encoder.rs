@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use crate::mixture::fisher;
 use crate::parallel::{self, Pool};
-use crate::simd::{LANES, SimdLevel, Vector, exp, floats, list_bits};
+use crate::simd::{LANES, SimdLevel, Vector, exp, floats, list_bits_from};
 
 /// Points in one task.
 const TASK: usize = 1024;
@@ -241,7 +241,7 @@ fn list_near<S: Simd>(
                 (x.load(simd) * y.load(simd)).simd_gt(negligible).to_bitmask() << (index * LANES);
         }
         let present = u64::MAX >> (first + 64).saturating_sub(count);
-        listed += list_bits(mask & present, first as u16, &mut near[listed..]);
+        listed += list_bits_from(simd, mask & present, first as u16, &mut near[listed..]);
     }
     listed
 }

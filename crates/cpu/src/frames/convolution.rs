@@ -4,7 +4,6 @@
 //! place of 81, and the pieces and channels are summed before the tile is transformed back.
 
 use std::array::from_fn;
-use std::hint::black_box;
 
 use cfk_core::fold::{Convolution, PATCH_VARIANCE_OFFSET};
 use cfk_core::{CfkSettings, FilterBank};
@@ -13,7 +12,7 @@ use fearless_simd::{f32x8, f32x16};
 use ndarray::Axis;
 
 use crate::simd::product::{ROWS, add_product, panels};
-use crate::simd::{LANES, Vector, padded_rows};
+use crate::simd::{LANES, Vector, padded_rows, prefetch};
 
 /// The side of a tile of responses, and of a piece of a filter.
 pub const TILE: usize = 3;
@@ -22,7 +21,7 @@ pub const GROUP: usize = TILE * ROWS;
 /// The side of a transformed tile. Its points are 0, 1, −1, 2 and ∞.
 const SPAN: usize = 5;
 const POINTS: usize = SPAN * SPAN;
-/// Pieces side by side that are applied in one step, as a brick.
+/// The most pieces side by side whose tiles are transformed together, as a brick.
 const BRICK: usize = 3;
 /// The tiles of pixels that a brick covers for a group.
 const COVERED: usize = ROWS + BRICK - 1;
@@ -39,12 +38,11 @@ const FILTER_TRANSFORM: [[f64; TILE]; SPAN] = [
 
 /// A filter bank, transformed.
 pub struct Filters {
-    /// `[vector of filters, point, brick]`.
-    weights: Vec<[Vector; BRICK]>,
-    /// Each brick's channel, and the row and column of its first piece.
-    bricks: Vec<[usize; 3]>,
+    /// `[vector of filters, point, piece]`, with pieces by channel, row and column.
+    weights: Vec<Vector>,
     bias: Vec<Vector>,
     channels: usize,
+    /// Pieces along a side of a filter.
     pieces: usize,
     image_size: usize,
     patch_size: usize,
@@ -59,12 +57,10 @@ pub struct Strip {
     scales: Vec<[[f32; GROUP]; TILE]>,
     /// Sums of pixels, and of their squares, down a patch's rows and channels.
     moments: [Vec<f64>; 2],
-    /// `[point, brick]`.
+    /// `[point, piece]` after one spare. Only the first [`ROWS`] values of each count.
     tiles: Vec<[f32; COVERED]>,
     /// `[tile, vector of filters]`.
     products: Vec<[Vector; POINTS]>,
-    /// `[run of ROWS patches, vector of filters]`.
-    responses: Vec<[Vector; ROWS]>,
 }
 
 impl Filters {
@@ -72,17 +68,13 @@ impl Filters {
         let Convolution { weights: taps, bias } = Convolution::new(bank);
         let CfkSettings { image_size, patch_size, .. } = *settings;
         let (channels, pieces) = (taps.ncols() / patch_size.pow(2), patch_size.div_ceil(TILE));
-        let bricks = ndarray::indices((channels, pieces, pieces.div_ceil(BRICK))).into_iter();
-        let bricks: Vec<_> =
-            bricks.map(|(channel, row, column)| [channel, row, column * BRICK]).collect();
-        let mut weights = bytemuck::zeroed_vec::<[Vector; BRICK]>(
-            bias.len().div_ceil(LANES) * POINTS * bricks.len(),
-        );
-        for (filter, brick, offset) in ndarray::indices((bias.len(), bricks.len(), BRICK)) {
-            let [channel, top, left] = bricks[brick];
+        let depth = channels * pieces * pieces;
+        let mut weights = vec![Vector::default(); bias.len().div_ceil(LANES) * POINTS * depth];
+        for (filter, channel, top, left) in ndarray::indices((bias.len(), channels, pieces, pieces))
+        {
             let piece: [[f64; TILE]; TILE] = from_fn(|row| {
                 from_fn(|column| {
-                    let (row, column) = (top * TILE + row, (left + offset) * TILE + column);
+                    let (row, column) = (top * TILE + row, left * TILE + column);
                     let inside = row < patch_size && column < patch_size;
                     if inside {
                         taps[[filter, (channel * patch_size + row) * patch_size + column]]
@@ -94,13 +86,13 @@ impl Filters {
             let dot = |a: [f64; TILE], b: [f64; TILE]| a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
             for point in 0..POINTS {
                 let across = piece.map(|taps| dot(taps, FILTER_TRANSFORM[point % SPAN]));
-                let vector =
-                    &mut weights[(filter / LANES * POINTS + point) * bricks.len() + brick][offset];
+                let piece = (channel * pieces + top) * pieces + left;
+                let vector = &mut weights[(filter / LANES * POINTS + point) * depth + piece];
                 vector.0[filter % LANES] = dot(across, FILTER_TRANSFORM[point / SPAN]) as f32;
             }
         }
         let bias = padded_rows(bias.view().insert_axis(Axis(0)));
-        Self { weights, bricks, bias, channels, pieces, image_size, patch_size }
+        Self { weights, bias, channels, pieces, image_size, patch_size }
     }
 
     /// Groups across a strip.
@@ -111,6 +103,11 @@ impl Filters {
     /// The planes that the filters read.
     pub fn channels(&self) -> usize {
         self.channels
+    }
+
+    /// The pieces of a filter, in all its channels.
+    fn depth(&self) -> usize {
+        self.channels * self.pieces * self.pieces
     }
 
     /// The rows of pixels under a strip, and the length of each third of a row.
@@ -178,38 +175,40 @@ impl Filters {
         sums
     }
 
-    /// The responses of one group of a loaded strip, as `[run of ROWS patches, vector of filters]`.
-    /// The runs are in reading order, and the padding of the last vector is zero.
+    /// Writes the responses of one group of a loaded strip to [`TILE`] rows, each of which starts with
+    /// `[run of ROWS patches, vector of filters]`. The padding of the last vector is zero.
     #[inline(always)]
-    pub fn respond<'a, S: Simd>(
+    pub fn respond<S: Simd>(
         &self,
         simd: S,
         wide: bool,
         group: usize,
-        strip: &'a mut Strip,
-    ) -> &'a [[Vector; ROWS]] {
+        strip: &mut Strip,
+        rows: &mut [&mut [[Vector; ROWS]]; TILE],
+    ) {
         let vectors = self.bias.len();
         strip.products.resize_with(ROWS * WIDE, Default::default);
-        strip.responses.resize_with(TILE * TILE * vectors, Default::default);
         self.transform_tiles(simd, group, strip);
         let paired = if wide { vectors - vectors % WIDE } else { 0 };
         for first in (0..paired).step_by(WIDE) {
-            self.respond_vectors::<S, WIDE>(simd, group, first, strip);
+            self.respond_vectors::<S, WIDE>(simd, group, first, strip, rows);
         }
         for vector in paired..vectors {
-            self.respond_vectors::<S, 1>(simd, group, vector, strip);
+            self.respond_vectors::<S, 1>(simd, group, vector, strip, rows);
         }
-        &strip.responses
     }
 
     #[inline(always)]
     fn transform_tiles<S: Simd>(&self, simd: S, group: usize, strip: &mut Strip) {
         let (rows, third) = self.strip_shape();
-        strip.tiles.resize(POINTS * self.bricks.len(), [0.0; COVERED]);
+        strip.tiles.resize(1 + POINTS * self.depth(), [0.0; COVERED]);
         // Filters sum to zero, so taking a nearby pixel off changes nothing but the rounding.
         let offset =
             strip.pixels[rows / 2 * TILE * third + group * ROWS + ROWS / 2 + self.pieces / 2];
-        for (brick, &[channel, top, left]) in self.bricks.iter().enumerate() {
+        let bricks = self.pieces.div_ceil(BRICK);
+        for brick in 0..self.channels * self.pieces * bricks {
+            let (line, left) = (brick / bricks, brick % bricks * BRICK);
+            let (channel, top) = (line / self.pieces, line % self.pieces);
             let corner = (channel * rows + top * TILE) * TILE * third + group * ROWS + left;
             let mut across = [[f32x8::splat(simd, 0.0); SPAN]; SPAN];
             for (row, values) in across.iter_mut().enumerate() {
@@ -220,11 +219,14 @@ impl Filters {
                 *values = into_points(*values);
             }
             for column in 0..SPAN {
-                for (row, value) in into_points(column_of(&across, column)).into_iter().enumerate()
-                {
-                    value.store_array(
-                        &mut strip.tiles[(row * SPAN + column) * self.bricks.len() + brick],
-                    );
+                let values = into_points(column_of(&across, column));
+                // Each further piece starts a tile later. What comes before falls on spare values.
+                for piece in 0..BRICK.min(self.pieces - left) {
+                    for (row, value) in values.iter().enumerate() {
+                        let slot = 1 + (row * SPAN + column) * self.depth() + line * self.pieces;
+                        let at = (slot + left + piece) * COVERED - piece;
+                        value.store_slice(&mut strip.tiles.as_flattened_mut()[at..at + COVERED]);
+                    }
                 }
             }
         }
@@ -237,24 +239,29 @@ impl Filters {
         group: usize,
         first: usize,
         strip: &mut Strip,
+        rows: &mut [&mut [[Vector; ROWS]]; TILE],
     ) {
         let products = &mut strip.products[..ROWS * WIDTH];
-        let weights = panels::<_, WIDTH>(&self.weights, first, strip.tiles.len());
-        // Pieces read overlapping tiles. If the compiler knew, it would keep them and spill the sums.
-        let tiles = black_box([&strip.tiles[..]; BRICK]).map(|tiles| &tiles[..weights[0].len()]);
-        let mut step = 0;
+        let tiles = &strip.tiles[1..];
+        let weights = panels::<_, WIDTH>(&self.weights, first, tiles.len());
+        let (mut step, depth) = (0, self.depth());
         for point in 0..POINTS {
-            let mut sums = [[f32x16::splat(simd, 0.0); WIDTH]; ROWS];
-            let end = (step + self.bricks.len()).min(weights[0].len());
-            while step < end {
-                for (piece, tiles) in tiles.iter().enumerate() {
-                    add_product(
-                        simd,
-                        &mut sums,
-                        |tile| tiles[step][tile + piece],
-                        |vector| weights[vector][step][piece],
-                    );
+            // The responses may go to maps that are not in cache.
+            let (run, vector) = (point / WIDTH, first + point % WIDTH);
+            if let Some(row) = rows.get(run / TILE) {
+                for response in &row[run % TILE * self.bias.len() + vector] {
+                    prefetch(simd, response);
                 }
+            }
+            let mut sums = [[f32x16::splat(simd, 0.0); WIDTH]; ROWS];
+            let end = (step + depth).min(tiles.len());
+            while step < end {
+                add_product(
+                    simd,
+                    &mut sums,
+                    |tile| tiles[step][tile],
+                    |vector| weights[vector][step],
+                );
                 step += 1;
             }
             for (products, sum) in products.iter_mut().zip(sums.as_flattened()) {
@@ -279,7 +286,7 @@ impl Filters {
                 ]);
             }
             for (row, scales) in scales.iter().enumerate() {
-                let run = &mut strip.responses[(row * TILE + left / ROWS) * vectors + vector];
+                let run = &mut rows[row][left / ROWS * vectors + vector];
                 for (column, value) in from_points(column_of(&down, row)).into_iter().enumerate() {
                     run[left % ROWS + column]
                         .store(value.mul_add(scales[left + column], bias).abs());

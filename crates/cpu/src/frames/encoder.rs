@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use cfk_core::{
-    CfkModel, CfkSettings, Frame, FrameEncoder, Linear, Modality, Planes, Precision, Result,
-    StageTime,
+    CfkModel, CfkSettings, Frame, FrameEncoder, Linear, Modality, ModalityModel, Pca, Planes,
+    Precision, Result, StageTime,
 };
 use cfk_vision::prepare;
 use cfk_vision::pyramid::{self, CELLS};
@@ -18,7 +18,7 @@ use super::pooling::{PooledMaps, Pooling};
 use crate::mixture::{Accumulator, Buffers, Mixture, Source, TILE_ROWS, TileColumn, fisher};
 use crate::parallel::Pool;
 use crate::score::score;
-use crate::simd::SimdLevel;
+use crate::simd::{Arithmetic, SimdLevel, prefetch};
 
 const STAGES: [&str; 4] =
     ["filters and PCA", "local normalisation and cuts", "posteriors and sums", "Fisher vectors"];
@@ -44,23 +44,38 @@ struct Kernels {
     accumulator: Accumulator,
 }
 
+impl Kernels {
+    fn new(
+        level: SimdLevel,
+        precision: Precision,
+        settings: &CfkSettings,
+        part: &ModalityModel,
+    ) -> Self {
+        let arithmetic = Arithmetic::choose(level, precision, settings.filters, &part.gmm);
+        let pooling = (part.blocks.as_ref())
+            .map(|second| Pooling::new(level, arithmetic, settings.side(), [&part.pca, second]));
+        let pca = if pooling.is_some() { &Pca::identity(settings.filters) } else { &part.pca };
+        Self {
+            layer: Layer::new(level, arithmetic, settings, &part.filters, pca),
+            pooling,
+            accumulator: Accumulator::new(Mixture::new(
+                level,
+                precision,
+                &part.gmm,
+                &settings.fisher(),
+            )),
+        }
+    }
+}
+
 impl Frames {
     pub fn new(level: SimdLevel, precision: Precision, model: &CfkModel) -> Self {
         let settings = model.settings.clone();
         let kernels: Vec<_> = (model.modalities.par_iter())
-            .map(|part| Kernels {
-                layer: Layer::new(level, &settings, &part.filters, &part.pca),
-                pooling: (part.blocks.as_ref())
-                    .map(|pca| Pooling::new(level, settings.side(), pca)),
-                accumulator: Accumulator::new(Mixture::new(
-                    level,
-                    precision,
-                    &part.gmm,
-                    &settings.fisher(),
-                )),
-            })
+            .map(|part| Kernels::new(level, precision, &settings, part))
             .collect();
-        let stride = kernels[0].pooling.as_ref().map_or(kernels[0].layer.stride(), Pooling::stride);
+        let stride =
+            if settings.blocks { settings.lattice().side } else { kernels[0].layer.stride() };
         Self {
             grid_cells: members(&pyramid::grid_cells(&settings), settings.lattice().side, stride),
             stride,
@@ -207,12 +222,21 @@ impl Source for Cell<'_> {
     }
 
     fn read(&self, level: SimdLevel, range: Range<usize>, tile: &mut [TileColumn]) {
-        dispatch!(level.level, simd => for (member, &pixel) in (0..TILE_ROWS).zip(&self.pixels[range]) {
+        /// Descriptors between asking for one and reading it.
+        const AHEAD: usize = 24;
+        dispatch!(level.level, simd => for (member, index) in (0..TILE_ROWS).zip(range) {
             let descriptor = tile.iter_mut().map(|column| &mut column[member]);
-            match self.pooling {
-                Some((pooling, maps)) => pooling.read(simd, maps, pixel as usize, descriptor),
-                None => self.layer.read(simd, self.maps, pixel as usize, descriptor),
+            let pixel = self.pixels[index] as usize;
+            if let Some((pooling, maps)) = self.pooling {
+                pooling.read(simd, maps, pixel, descriptor);
+                continue;
             }
+            if let Some(&later) = self.pixels.get(index + AHEAD) {
+                for vector in self.layer.around(self.maps, later as usize..later as usize + 1) {
+                    prefetch(simd, vector);
+                }
+            }
+            self.layer.read(simd, self.maps, pixel, descriptor);
         });
     }
 }

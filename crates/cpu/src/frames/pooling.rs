@@ -1,31 +1,43 @@
 //! The pooling layer: average pooling of normalised maps, and a second PCA.
+//!
+//! Pooling and PCA are both linear, so the first PCA is applied to sums of [`STEP`]² responses
+//! rather than to each.
+
+use std::array::from_fn;
 
 use cfk_core::Pca;
 use cfk_core::fold::Projection;
 use cfk_vision::blocks::{self, SQUARE, SQUARES, STEP};
 use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
-use ndarray::Axis;
+use ndarray::{Axis, s};
 use rayon::prelude::*;
 
 use super::describe::{Layer, Maps};
-use crate::simd::product::{Basis, ROWS};
-use crate::simd::{LANES, SimdLevel, Vector, padded_rows};
+use crate::simd::product::ROWS;
+use crate::simd::{Arithmetic, Basis, LANES, SimdLevel, Vector, padded_rows};
 
 /// Neighbouring windows share their sums over tiles of [`STEP`]² descriptors. A square has this
 /// many tiles a side.
 const TILES: usize = SQUARE / STEP;
+const _: () = assert!(STEP == 2, "a tile is what `Layer::sum_square` sums");
+/// Tiles, or windows, in one task.
+const TASK: usize = 16 * ROWS;
 
 pub struct Pooling {
     level: SimdLevel,
     /// Pooling windows along a side.
     count: usize,
+    /// SIMD vectors in a pixel's responses.
+    response_vectors: usize,
+    /// Takes a tile's sum.
+    first: Basis,
     /// Takes the squares' sums, each padded to whole vectors.
-    basis: Basis,
+    second: Basis,
     bias: Vec<Vector>,
 }
 
-/// An image's pooled descriptors. Rows are [`Pooling::stride`] descriptors apart.
+/// An image's pooled descriptors. They are in reading order.
 #[derive(Default)]
 pub struct PooledMaps {
     tiles: Vec<Vector>,
@@ -33,33 +45,42 @@ pub struct PooledMaps {
 }
 
 impl Pooling {
-    /// For maps of `side`² descriptors.
-    pub fn new(level: SimdLevel, side: usize, pca: &Pca) -> Self {
-        let width = pca.basis.nrows().next_multiple_of(LANES);
-        let Projection { basis, bias, .. } = Projection::new(&blocks::padded(pca, width));
+    /// For maps of `side`² normalised responses.
+    pub fn new(
+        level: SimdLevel,
+        arithmetic: Arithmetic,
+        side: usize,
+        [first, second]: [&Pca; 2],
+    ) -> Self {
+        let (dimensions, filters) = first.basis.dim();
+        let width = dimensions.next_multiple_of(LANES);
+        let (first, second) =
+            (Projection::new(first), Projection::new(&blocks::padded(second, width)));
+        let mut bias = second.bias;
+        for square in second.basis.axis_chunks_iter(Axis(1), width) {
+            bias += &square.slice(s![.., ..dimensions]).dot(&first.bias);
+        }
         Self {
             level,
             count: blocks::count(side),
-            basis: Basis::new((basis / (SQUARE * SQUARE) as f64).view()),
+            response_vectors: filters.div_ceil(LANES),
+            first: Basis::new(level, arithmetic, first.basis.view()),
+            second: Basis::new(level, arithmetic, (second.basis / (SQUARE * SQUARE) as f64).view()),
             bias: padded_rows(bias.view().insert_axis(Axis(0))),
         }
     }
 
-    pub fn stride(&self) -> usize {
-        self.count.next_multiple_of(ROWS)
-    }
-
     pub fn project(&self, layer: &Layer, maps: &Maps, pooled: &mut PooledMaps) {
-        let (vectors, tiles) = (self.bias.len(), self.tiles());
-        pooled.tiles.resize(tiles * tiles * vectors, Vector::default());
-        pooled.projections.resize(self.count * self.stride() * vectors, Vector::default());
-        pooled.tiles.par_chunks_mut(tiles * vectors).enumerate().for_each(|(row, sums)| {
-            dispatch!(self.level.level, simd => self.sum_tiles(simd, layer, maps, row, sums));
+        let vectors = self.bias.len();
+        let room = |side: usize| (side * side).next_multiple_of(ROWS) * vectors;
+        pooled.tiles.resize(room(self.tiles()), Vector::default());
+        pooled.projections.resize(room(self.count), Vector::default());
+        pooled.tiles.par_chunks_mut(TASK * vectors).enumerate().for_each(|(task, sums)| {
+            dispatch!(self.level.level, simd => self.project_tiles(simd, layer, maps, task * TASK, sums));
         });
-        let rows = pooled.projections.par_chunks_mut(self.stride() * vectors).enumerate();
-        rows.for_each(|(row, projections)| {
-            let tiles = &pooled.tiles[row * tiles * vectors..];
-            dispatch!(self.level.level, simd => self.project_row(simd, tiles, projections));
+        let tasks = pooled.projections.par_chunks_mut(TASK * vectors).enumerate();
+        tasks.for_each(|(task, projections)| {
+            dispatch!(self.level.level, simd => self.project_windows(simd, &pooled.tiles, task * TASK, projections));
         });
     }
 
@@ -83,48 +104,74 @@ impl Pooling {
         self.count + 2 * TILES - 1
     }
 
+    /// Writes the projected sums of the tiles from `start` on.
     #[inline(always)]
-    fn sum_tiles<S: Simd>(
+    fn project_tiles<S: Simd>(
         &self,
         simd: S,
         layer: &Layer,
         maps: &Maps,
-        row: usize,
+        start: usize,
         sums: &mut [Vector],
     ) {
-        let mut descriptor = self.bias.clone();
-        sums.fill(Vector::default());
-        for (column, sums) in sums.chunks_mut(self.bias.len()).enumerate() {
-            for member in 0..STEP * STEP {
-                let (y, x) = (row * STEP + member / STEP, column * STEP + member % STEP);
-                layer.read(simd, maps, y * layer.stride() + x, descriptor.iter_mut());
-                for (sum, vector) in sums.iter_mut().zip(&descriptor) {
-                    sum.store(sum.load(simd) + vector.load(simd));
-                }
+        let mut inputs = vec![[Vector::default(); ROWS]; self.response_vectors];
+        let mut places = places(start, self.tiles());
+        for (first, sums) in (start..).step_by(ROWS).zip(sums.chunks_mut(ROWS * self.bias.len())) {
+            for (input, (row, column)) in (0..ROWS).zip(&mut places) {
+                let corner = (row * layer.stride() + column) * STEP;
+                layer.sum_square(
+                    simd,
+                    maps,
+                    corner,
+                    inputs.iter_mut().map(|inputs| &mut inputs[input]),
+                );
             }
+            // The responses are too many for a core's own cache, so those of the next row of tiles are
+            // fetched while these are projected.
+            let pixel = |tile: usize| (tile + self.tiles()) * STEP * layer.stride() / self.tiles();
+            self.first.project(
+                &mut inputs,
+                sums,
+                layer.around(maps, pixel(first)..pixel(first + ROWS)),
+            );
         }
     }
 
-    /// `tiles` start at the top of this row of windows.
+    /// Writes the projections of the windows from `start` on.
     #[inline(always)]
-    fn project_row<S: Simd>(&self, simd: S, tiles: &[Vector], projections: &mut [Vector]) {
+    fn project_windows<S: Simd>(
+        &self,
+        simd: S,
+        tiles: &[Vector],
+        start: usize,
+        projections: &mut [Vector],
+    ) {
         let (vectors, across) = (self.bias.len(), self.tiles());
         let mut inputs = vec![[Vector::default(); ROWS]; SQUARES * vectors];
-        for (first, outputs) in (0..).step_by(ROWS).zip(projections.chunks_mut(ROWS * vectors)) {
-            for (square, inputs) in inputs.chunks_mut(vectors).enumerate() {
-                let corner = (square / 2 * across + square % 2) * TILES + first;
-                for (vector, inputs) in inputs.iter_mut().enumerate() {
-                    for (window, input) in inputs.iter_mut().take(self.count - first).enumerate() {
-                        let mut sum = Vector::default().load(simd);
-                        for tile in 0..TILES * TILES {
-                            let tile = corner + window + tile / TILES * across + tile % TILES;
-                            sum += tiles[tile * vectors + vector].load(simd);
+        let mut places = places(start, self.count);
+        for outputs in projections.chunks_mut(ROWS * vectors) {
+            for (input, (row, column)) in (0..ROWS).zip(&mut places) {
+                for (square, inputs) in inputs.chunks_exact_mut(vectors).enumerate() {
+                    let corner = (row + square / 2 * TILES) * across + column + square % 2 * TILES;
+                    let members: [_; TILES * TILES] = from_fn(|tile| {
+                        &tiles[(corner + tile / TILES * across + tile % TILES) * vectors..]
+                            [..vectors]
+                    });
+                    for (vector, inputs) in (0..vectors).zip(inputs) {
+                        let mut sum = members[0][vector].load(simd);
+                        for member in &members[1..] {
+                            sum += member[vector].load(simd);
                         }
-                        input.store(sum);
+                        inputs[input].store(sum);
                     }
                 }
             }
-            self.basis.project(simd, self.level.wide, &inputs, outputs);
+            self.second.project(&mut inputs, outputs, &[]);
         }
     }
+}
+
+/// The rows and columns of a square of `side`, in reading order from `start`. The last row repeats.
+fn places(start: usize, side: usize) -> impl Iterator<Item = (usize, usize)> {
+    (start..).map(move |place| ((place / side).min(side - 1), place % side))
 }

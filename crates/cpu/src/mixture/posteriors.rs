@@ -1,32 +1,36 @@
 //! The steps that take a tile of descriptors to their posteriors and into the sums.
 //!
 //! Each Gaussian has a bit mask over the tile's 64 descriptors. The [`Pruner`] marks the pairs that
-//! may matter, those get an exact log term, and the pairs that do matter are summed. Both steps work
-//! on x − mean, so no offset in the data costs precision.
+//! may matter, or else all are marked. Those get an exact log term, and the pairs that do matter are
+//! summed. Both steps work on x − mean, so no offset in the data costs precision.
 
 use std::ops::Range;
 
 use cfk_core::Assignment;
 use fearless_simd::prelude::*;
-use fearless_simd::{f32x8, f32x16, mask32x16};
+use fearless_simd::{f32x4, f32x16, mask32x16};
 
 use super::parameters::Mixture;
 use super::pruning::{Bounds, Pruner};
 use super::sums::Sums;
 use super::tile::{PerDescriptor, TILE_ROWS, TileColumn};
-use crate::simd::{LANES, Vector, exp, floats, floats_mut, halve_each, list_bits, sum_each};
+use crate::simd::{
+    LANES, Vector, exp, floats, floats_mut, list_bits, list_bits_from, sum_fours, transpose,
+};
 
 /// The sparse posteriors of one tile.
 #[derive(Default)]
 pub struct Posteriors {
     /// For each Gaussian, the descriptors that are still in question.
     masks: Vec<u64>,
+    /// How far below the best log term each Gaussian's is negligible.
+    pub gaps: Vec<f32>,
     /// The Gaussians whose masks are not empty.
     active: Vec<u16>,
     /// For each active Gaussian: log terms, and then posteriors.
     terms: Vec<PerDescriptor>,
     /// The descriptors to evaluate, in fours that share a Gaussian.
-    quads: Vec<[u16; 4]>,
+    quads: Vec<[u8; 4]>,
     owners: Vec<u16>,
 }
 
@@ -38,10 +42,12 @@ impl Mixture {
         simd: S,
         gaussian: usize,
         tile: &[TileColumn],
-        members: [u16; COUNT],
+        members: [u8; COUNT],
     ) -> [f32x16<S>; COUNT] {
         let mut sums = [f32x16::splat(simd, 0.0); COUNT];
-        for ([mean, inverse_sigma], column) in self.parameters(gaussian).iter().zip(tile) {
+        for ([mean, inverse_sigma], column) in
+            self.parameters(gaussian)[..tile.len()].iter().zip(tile)
+        {
             for (sum, member) in sums.iter_mut().zip(members) {
                 let z = (mean.load(simd) - column[usize::from(member) % TILE_ROWS].load(simd))
                     * inverse_sigma.load(simd);
@@ -71,7 +77,14 @@ impl Mixture {
             let [distance] = self.distances(simd, gaussian, tile, [member]);
             *reached = self.log_peaks[gaussian] - 0.5 * distance.reduce_sum();
         }
-        pruner.candidates(simd, bounds, members.start, reached, &mut posteriors.masks);
+        pruner.candidates(
+            simd,
+            bounds,
+            members.start,
+            reached,
+            &posteriors.gaps,
+            &mut posteriors.masks,
+        );
     }
 
     /// Gives each marked pair its exact log term, and the rest of its Gaussian's tile −∞.
@@ -83,8 +96,8 @@ impl Mixture {
         tile: &[TileColumn],
         posteriors: &mut Posteriors,
     ) -> usize {
-        posteriors.list_active();
-        let Posteriors { masks, active, terms, quads, owners } = posteriors;
+        posteriors.list_active(simd);
+        let Posteriors { masks, active, terms, quads, owners, .. } = posteriors;
         let (terms, quads, owners) = (&mut terms[..], &mut quads[..], &mut owners[..]);
         let mut count = 0;
         for &gaussian in &*active {
@@ -92,29 +105,107 @@ impl Mixture {
             terms[usize::from(gaussian)] = [Vector([f32::NEG_INFINITY; LANES]); TILE_ROWS / LANES];
             owners[count..][..TILE_ROWS / 4].fill(gaussian);
             let slots = quads[count..].as_flattened_mut();
-            let members = list_bits(mask, 0, slots);
+            let members = list_bits(simd, mask, slots);
             // Evaluating a member twice fills the last four harmlessly.
-            slots[members..][..4].fill(mask.trailing_zeros() as u16);
+            slots[members..][..4].fill(mask.trailing_zeros() as u8);
             count += members.div_ceil(4);
         }
+        let (quads, owners) = (&quads[..count], &owners[..count]);
+        // A length that is known when compiling unrolls the products.
+        match self.width {
+            3 => self.evaluate_quads(simd, &tile[..3], quads, owners, terms),
+            4 => self.evaluate_quads(simd, &tile[..4], quads, owners, terms),
+            5 => self.evaluate_quads(simd, &tile[..5], quads, owners, terms),
+            6 => self.evaluate_quads(simd, &tile[..6], quads, owners, terms),
+            _ => self.evaluate_quads(simd, tile, quads, owners, terms),
+        }
+        4 * count
+    }
+
+    #[inline(always)]
+    fn evaluate_quads<S: Simd>(
+        &self,
+        simd: S,
+        tile: &[TileColumn],
+        quads: &[[u8; 4]],
+        owners: &[u16],
+        terms: &mut [PerDescriptor],
+    ) {
+        const BATCH: usize = 32;
         // Short separate loops keep the slow ends of the sums from stalling the next products.
-        let mut distances = [[f32x8::splat(simd, 0.0); 4]; 16];
-        for (owners, quads) in owners.chunks(16).zip(quads[..count].chunks(16)) {
-            for ((distances, &gaussian), &quad) in distances.iter_mut().zip(owners).zip(quads) {
-                *distances = halve_each(self.distances(simd, gaussian.into(), tile, quad));
+        let mut partial = [Vector::default(); BATCH];
+        let mut distances = [Vector::default(); BATCH / 4];
+        for (owners, quads) in owners.chunks(BATCH).zip(quads.chunks(BATCH)) {
+            for ((partial, &gaussian), &quad) in partial.iter_mut().zip(owners).zip(quads) {
+                partial.store(sum_fours(self.distances(simd, gaussian.into(), tile, quad)));
             }
-            for ((&distances, &gaussian), &quad) in distances.iter().zip(owners).zip(quads) {
-                let gaussian = usize::from(gaussian);
+            for (distances, [a, b, c, d]) in distances.iter_mut().zip(partial.as_chunks().0) {
+                let sums = sum_fours([a.load(simd), b.load(simd), c.load(simd), d.load(simd)]);
                 // An overflow must reach the sums, where it is reported, rather than vanish as −∞.
+                distances.store(sums.min(f32::MAX));
+            }
+            let distances = floats(&distances).as_chunks::<4>().0;
+            for ((distances, &gaussian), quad) in distances.iter().zip(owners).zip(quads) {
+                let gaussian = usize::from(gaussian);
                 let values =
-                    sum_each(distances).min(f32::MAX).mul_add(-0.5, self.log_peaks[gaussian]);
+                    f32x4::load_array_ref(simd, distances).mul_add(-0.5, self.log_peaks[gaussian]);
                 let slots = floats_mut(&mut terms[gaussian]);
-                for (member, term) in quad.into_iter().zip(values.to_array()) {
+                for (&member, term) in quad.iter().zip(values.to_array()) {
                     slots[usize::from(member) % TILE_ROWS] = term;
                 }
             }
         }
-        4 * count
+    }
+
+    /// Gives every pair of the first `count` descriptors its log term. A lane holds a descriptor, so
+    /// there are no lists and no sums across lanes.
+    #[inline(always)]
+    pub fn evaluate_all<S: Simd>(
+        &self,
+        simd: S,
+        tile: &[TileColumn],
+        count: usize,
+        posteriors: &mut Posteriors,
+    ) {
+        posteriors.list_active(simd);
+        posteriors.terms.fill(PerDescriptor::default());
+        let zero = f32x16::splat(simd, 0.0);
+        let mut values = [PerDescriptor::default(); LANES];
+        for (index, column) in tile.iter().enumerate() {
+            for (quarter, vectors) in column.as_chunks::<LANES>().0.iter().enumerate() {
+                let mut square = [zero; LANES];
+                for (row, vector) in square.iter_mut().zip(vectors) {
+                    *row = vector.load(simd);
+                }
+                for (values, &row) in values.iter_mut().zip(&transpose(square)) {
+                    values[quarter].store(row);
+                }
+            }
+            let values = &values[..LANES.min(self.dimensions - index * LANES)];
+            for (gaussian, terms) in posteriors.terms.iter_mut().enumerate() {
+                let [mean, inverse_sigma] = &self.parameters(gaussian)[index];
+                let mut sums = [zero; TILE_ROWS / LANES];
+                for ((values, &mean), &inverse_sigma) in
+                    values.iter().zip(&mean.0).zip(&inverse_sigma.0)
+                {
+                    for (sum, values) in sums.iter_mut().zip(values) {
+                        let z = (values.load(simd) - mean) * inverse_sigma;
+                        *sum = z.mul_add(z, *sum);
+                    }
+                }
+                for (terms, sum) in terms.iter_mut().zip(sums) {
+                    terms.store(terms.load(simd) + sum);
+                }
+            }
+        }
+        let lanes = f32x16::from_fn(simd, |lane| lane as f32);
+        for (terms, &log_peak) in posteriors.terms.iter_mut().zip(&self.log_peaks) {
+            for (quarter, terms) in terms.iter_mut().enumerate() {
+                let present = (lanes + (quarter * LANES) as f32).simd_lt(count as f32);
+                let values = terms.load(simd).min(f32::MAX).mul_add(-0.5, log_peak);
+                terms.store(present.select(values, f32x16::splat(simd, f32::NEG_INFINITY)));
+            }
+        }
     }
 
     /// Turns log terms into weighted posteriors and clears the negligible pairs. Returns each
@@ -153,13 +244,13 @@ impl Mixture {
         for gaussian in posteriors.active.iter().copied().map(usize::from) {
             let mut mask = 0;
             for (index, (terms, best)) in posteriors.terms[gaussian].iter().zip(best).enumerate() {
-                mask |= (best - terms.load(simd)).simd_le(self.gaps[gaussian]).to_bitmask()
+                mask |= (best - terms.load(simd)).simd_le(posteriors.gaps[gaussian]).to_bitmask()
                     << (index * LANES);
             }
             posteriors.masks[gaussian] = mask & !taken;
             taken |= if self.assignment == Assignment::Hard { mask } else { 0 };
         }
-        posteriors.list_active();
+        posteriors.list_active(simd);
 
         let mut totals = [f32x16::splat(simd, 0.0); TILE_ROWS / LANES];
         for gaussian in posteriors.active.iter().copied().map(usize::from) {
@@ -227,12 +318,12 @@ impl Mixture {
     ) {
         let mut slots = [0; TILE_ROWS];
         for gaussian in posteriors.active.iter().copied().map(usize::from) {
-            let count = list_bits(posteriors.masks[gaussian], 0, &mut slots);
+            let count = list_bits(simd, posteriors.masks[gaussian], &mut slots);
             let members = &slots[..count];
             sums.add_moments(
                 simd,
+                self,
                 gaussian,
-                self.parameters(gaussian),
                 tile,
                 members,
                 bytemuck::cast_ref(&posteriors.terms[gaussian]),
@@ -253,14 +344,14 @@ impl Posteriors {
 
     /// Goes through a bit set, as a branch for each Gaussian would often be mispredicted.
     #[inline(always)]
-    fn list_active(&mut self) {
+    fn list_active<S: Simd>(&mut self, simd: S) {
         self.active.resize(self.masks.len().next_multiple_of(64), 0);
         let mut count = 0;
         for (first, masks) in (0..).step_by(64).zip(self.masks.chunks(64)) {
             let bits = (0..)
                 .zip(masks)
                 .fold(0, |bits, (index, &mask): (u64, _)| bits | u64::from(mask != 0) << index);
-            count += list_bits(bits, first, &mut self.active[count..]);
+            count += list_bits_from(simd, bits, first, &mut self.active[count..]);
         }
         self.active.truncate(count);
     }

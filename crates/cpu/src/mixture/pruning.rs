@@ -5,15 +5,13 @@
 //! addition of 64 bytes then does the work of 128 multiply-adds. Every rounding and saturation
 //! lowers the sum, so a Gaussian is never ruled out wrongly, whatever the model and the data.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::prelude::*;
 use fearless_simd::{f32x16, i16x32, u8x64, u16x32, u32x16};
 
 use super::parameters::Mixture;
 use super::tile::{TILE_ROWS, TileColumn};
-use crate::simd::{LANES, Vector, floats, floats_mut};
+use crate::simd::{LANES, Vector, floats, floats_mut, prefetch};
 
 /// Gaussians in one row of the table.
 const GROUP: usize = 64;
@@ -30,8 +28,6 @@ const FRACTION_BITS: u32 = 3;
 const PER_SIGN: usize = 32;
 /// The u of one standard deviation of the mixture.
 const UNITS_PER_SIGMA: f32 = 3.0;
-/// With fewer Gaussians the bound costs more than it saves.
-const LEAST_GAUSSIANS: usize = 24;
 const MOST_TABLE_BYTES: usize = 1 << 27;
 
 /// Byte 2i belongs to Gaussian i and byte 2i + 1 to Gaussian 32 + i, so that they widen in order.
@@ -62,14 +58,14 @@ pub struct Pruner {
     start: Vec<GroupBound>,
     top: f32,
     steps: f32,
-    /// Tasks that are still to go without pruning, since it last did not pay.
-    suspended: AtomicUsize,
+    /// The gaps that `start` allows for.
+    gaps: Vec<f32>,
 }
 
 /// The bounds of some descriptors.
 #[derive(Default)]
 pub struct Bounds {
-    /// For one vector of each descriptor, where each value's row lies in the vector's [`Window`].
+    /// `[vector, descriptor]`: where each value's row lies in the vector's [`Window`].
     offsets: Vec<[u16; LANES]>,
     /// `[group, descriptor]`.
     groups: Vec<GroupBound>,
@@ -77,10 +73,15 @@ pub struct Bounds {
 }
 
 impl Pruner {
-    /// Whether a mixture of this size gains from pruning.
-    pub fn suits(gaussians: usize, dimensions: usize) -> bool {
-        gaussians >= LEAST_GAUSSIANS
-            && gaussians.div_ceil(GROUP) * dimensions * size_of::<Column>() <= MOST_TABLE_BYTES
+    /// Whether pruning is faster than evaluating every pair, if it leaves so many for each descriptor.
+    pub fn pays(mixture: &Mixture, candidates: usize) -> bool {
+        let (gaussians, width) = (mixture.gaussians(), mixture.width);
+        let rows = gaussians.div_ceil(GROUP) * width * LANES;
+        // In cycles for one descriptor, as measured with AVX-512.
+        let pruned = 50 + rows * 3 / 2 + candidates * (width + 4);
+        let dense = gaussians * (mixture.dimensions + 4) / LANES;
+        rows * size_of::<Column>() <= MOST_TABLE_BYTES
+            && (pruned < dense || mixture.level.always_prunes)
     }
 
     #[inline(always)]
@@ -117,53 +118,43 @@ impl Pruner {
         {
             *bound = ((top - reach(gaussian)) * steps) as i16;
         }
-        Self { centre, scale, table, start, top, steps, suspended: AtomicUsize::new(0) }
-    }
-
-    /// Whether the next task should be pruned. Its sums are the same either way.
-    pub fn is_promising(&self) -> bool {
-        let count_down = |tasks: usize| tasks.checked_sub(1);
-        self.suspended.fetch_update(Ordering::Relaxed, Ordering::Relaxed, count_down).is_err()
-    }
-
-    /// Suspends pruning for a while if it ruled out too few pairs of a task of `count` descriptors.
-    pub fn record_yield(&self, ruled_out: usize, count: usize) {
-        // A bound costs about a quarter of an exact term.
-        if 4 * ruled_out < count * self.start.len() * GROUP {
-            self.suspended.store(32, Ordering::Relaxed);
-        }
+        Self { centre, scale, table, start, top, steps, gaps: mixture.gaps.clone() }
     }
 
     /// Bounds every Gaussian for each of `count` descriptors. It goes vector by vector, so that the
-    /// part of the table in use stays in cache.
+    /// part of the table in use stays in cache, and meanwhile fetches the next part.
     #[inline(always)]
     pub fn bound<S: Simd>(&self, simd: S, tiles: &[TileColumn], count: usize, bounds: &mut Bounds) {
         let width = self.centre.len();
         bounds.count = count;
-        bounds.offsets.resize(count, Default::default());
-        bounds.groups.clear();
-        for start in &self.start {
-            bounds.groups.extend(std::iter::repeat_n(*start, count));
-        }
-        for (vector, (centre, scale)) in self.centre.iter().zip(&self.scale).enumerate() {
-            for (offsets, tile) in bounds.offsets.chunks_mut(TILE_ROWS).zip(tiles.chunks(width)) {
+        bounds.offsets.resize(width * count, Default::default());
+        bounds.groups.resize(self.start.len() * count, GroupBound::zeroed());
+        for (vector, offsets) in bounds.offsets.chunks_exact_mut(count).enumerate() {
+            let (centre, scale) = (self.centre[vector].load(simd), self.scale[vector].load(simd));
+            for (offsets, tile) in offsets.chunks_mut(TILE_ROWS).zip(tiles.chunks(width)) {
                 for (offsets, values) in offsets.iter_mut().zip(&tile[vector]) {
-                    *offsets =
-                        row_offsets((values.load(simd) - centre.load(simd)) * scale.load(simd));
+                    *offsets = row_offsets((values.load(simd) - centre) * scale);
                 }
             }
-            for (group, bound) in bounds.groups.chunks_exact_mut(count).enumerate() {
+        }
+        for (group, bound) in bounds.groups.chunks_exact_mut(count).enumerate() {
+            for (vector, offsets) in bounds.offsets.chunks_exact(count).enumerate() {
                 let rest: &[u16] = bytemuck::cast_slice(&self.table[group * width + vector..]);
                 let window = rest.first_chunk().expect("the table is padded");
-                for (bound, offsets) in bound.iter_mut().zip(&bounds.offsets) {
-                    add_rows(simd, window, offsets, bound);
+                let start = (vector == 0).then_some(&self.start[group]);
+                let next = self.table[group * width + vector + 1].as_flattened();
+                for (index, (bound, offsets)) in bound.iter_mut().zip(offsets).enumerate() {
+                    if let Some(row) = next.get(index) {
+                        prefetch(simd, row);
+                    }
+                    add_rows(simd, window, offsets, start, bound);
                 }
             }
         }
     }
 
     /// For the tile of descriptors from `first`, marks in each Gaussian's mask those for which it
-    /// may matter, given a log term that each descriptor is known to reach.
+    /// may matter, given a log term that each descriptor is known to reach and the present `gaps`.
     #[inline(always)]
     pub fn candidates<S: Simd>(
         &self,
@@ -171,6 +162,7 @@ impl Pruner {
         bounds: &Bounds,
         first: usize,
         reached: &[f32],
+        gaps: &[f32],
         masks: &mut [u64],
     ) {
         let mut limits = [0; TILE_ROWS];
@@ -179,16 +171,25 @@ impl Pruner {
             *limit = ((self.top - reached + 1e-4 * (self.top.abs() + reached.abs())) * self.steps
                 + 1.0) as i16;
         }
-        for (bound, masks) in bounds.groups.chunks_exact(bounds.count).zip(masks.chunks_mut(GROUP))
+        let groups = bounds.groups.chunks_exact(bounds.count).zip(masks.chunks_mut(GROUP));
+        for ((bound, masks), (gaps, widest)) in
+            groups.zip(gaps.chunks(GROUP).zip(self.gaps.chunks(GROUP)))
         {
+            let mut narrowed = [[0; I16_LANES]; I16_VECTORS];
+            for ((steps, gap), widest) in
+                narrowed.as_flattened_mut().iter_mut().zip(gaps).zip(widest)
+            {
+                *steps = whole_part((widest - gap) * self.steps) as i16;
+            }
             let mut beyond = [[[0; I16_LANES]; I16_VECTORS]; TILE_ROWS / 16];
             let quarters = bound[first..][..reached.len()].chunks(16).zip(limits.chunks(16));
             for (beyond, (bound, limits)) in beyond.iter_mut().zip(quarters) {
                 let mut bits = [i16x32::splat(simd, 0); I16_VECTORS];
                 for (bound, &limit) in bound.iter().zip(limits).rev() {
-                    for (bits, bound) in bits.iter_mut().zip(&bound.0) {
-                        *bits = *bits + *bits
-                            - i16x32::load_array_ref(simd, bound).simd_gt(limit).to_vector();
+                    for ((bits, bound), narrowed) in bits.iter_mut().zip(&bound.0).zip(&narrowed) {
+                        let bound = i16x32::load_array_ref(simd, bound)
+                            .saturating_add(i16x32::load_array_ref(simd, narrowed));
+                        *bits = *bits + *bits - bound.simd_gt(limit).to_vector();
                     }
                 }
                 beyond.iter_mut().zip(bits).for_each(|(beyond, bits)| *beyond = bits.to_array());
@@ -223,7 +224,13 @@ impl Bounds {
 
 /// Adds the rows that one vector of a descriptor picks.
 #[inline(always)]
-fn add_rows<S: Simd>(simd: S, window: &Window, offsets: &[u16; LANES], bound: &mut GroupBound) {
+fn add_rows<S: Simd>(
+    simd: S,
+    window: &Window,
+    offsets: &[u16; LANES],
+    start: Option<&GroupBound>,
+    bound: &mut GroupBound,
+) {
     let mut runs = [u8x64::splat(simd, 0); LANES / RUN];
     // The loop is bound by its loads, so one fetches four offsets.
     let fours: [u64; LANES / 4] = bytemuck::cast(*offsets);
@@ -240,8 +247,11 @@ fn add_rows<S: Simd>(simd: S, window: &Window, offsets: &[u16; LANES], bound: &m
     }
     let (one, other): (u16x32<S>, u16x32<S>) = (runs[0].bitcast(), runs[1].bitcast());
     let high = (one >> 8) + (other >> 8);
-    for (bound, sum) in bound.0.iter_mut().zip([one + other - (high << 8), high]) {
-        *bound = i16x32::load_array_ref(simd, bound)
+    let before = start.unwrap_or(bound).0;
+    for ((bound, before), sum) in
+        bound.0.iter_mut().zip(&before).zip([one + other - (high << 8), high])
+    {
+        *bound = i16x32::load_array_ref(simd, before)
             .saturating_add(sum.bitcast::<i16x32<S>>())
             .to_array();
     }
@@ -297,9 +307,13 @@ fn fill_column(column: &mut Column, means: &[f32; GROUP], slopes: &[f32; GROUP],
         let (low, high) = if interval < PER_SIGN { (near, far) } else { (-far, -near) };
         for ((byte, mean), slope) in row.0.iter_mut().zip(means).zip(slopes) {
             let z = (low - mean).max(mean - high).max(0.0) * slope;
-            // Adding 2²³ leaves the whole part in the low bits, which vectorises where a cast does not.
-            let least = (z * z * (0.5 * steps * (1.0 - SLACK))).min(127.0).floor();
-            *byte = (least + 8_388_608.0).to_bits() as u8;
+            *byte = whole_part((z * z * (0.5 * steps * (1.0 - SLACK))).min(127.0)) as u8;
         }
     }
+}
+
+/// Its low 16 bits are the whole part of a small positive number. This vectorises where a cast does not.
+#[inline(always)]
+fn whole_part(value: f32) -> u32 {
+    (value.floor() + 8_388_608.0).to_bits()
 }

@@ -44,10 +44,10 @@ impl Sums {
     pub fn add_moments<S: Simd>(
         &mut self,
         simd: S,
+        mixture: &Mixture,
         gaussian: usize,
-        parameters: &[[Vector; 2]],
         tile: &[TileColumn],
-        members: &[u16],
+        members: &[u8],
         posteriors: &[f32; TILE_ROWS],
     ) {
         let mut mass = f32x16::splat(simd, 0.0);
@@ -55,12 +55,16 @@ impl Sums {
             mass += f32x16::load_array_ref(simd, posteriors);
         }
         self.mass[gaussian] += mass.reduce_sum();
+        let parameters = mixture.parameters(gaussian);
         let moments = &mut self.moments[gaussian * parameters.len()..][..parameters.len()];
-        for (start, length) in runs(parameters.len()) {
+        for (start, length) in runs(parameters.len(), if mixture.level.wide { 6 } else { 3 }) {
             match length {
                 1 => add_run::<S, 1>(simd, start, parameters, tile, members, posteriors, moments),
                 2 => add_run::<S, 2>(simd, start, parameters, tile, members, posteriors, moments),
-                _ => add_run::<S, 3>(simd, start, parameters, tile, members, posteriors, moments),
+                3 => add_run::<S, 3>(simd, start, parameters, tile, members, posteriors, moments),
+                4 => add_run::<S, 4>(simd, start, parameters, tile, members, posteriors, moments),
+                5 => add_run::<S, 5>(simd, start, parameters, tile, members, posteriors, moments),
+                _ => add_run::<S, 6>(simd, start, parameters, tile, members, posteriors, moments),
             }
         }
     }
@@ -91,7 +95,7 @@ fn add_run<S: Simd, const LENGTH: usize>(
     start: usize,
     parameters: &[[Vector; 2]],
     tile: &[TileColumn],
-    members: &[u16],
+    members: &[u8],
     posteriors: &[f32; TILE_ROWS],
     moments: &mut [[Vector; 2]],
 ) {

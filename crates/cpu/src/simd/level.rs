@@ -9,6 +9,8 @@ pub struct SimdLevel {
     pub(crate) level: Level,
     /// Whether there are registers for 18 vectors of 512 bits, and so for wider product tiles.
     pub(crate) wide: bool,
+    /// Set by tests alone, so that mixtures too small to gain from pruning exercise it.
+    pub(crate) always_prunes: bool,
 }
 
 impl SimdLevel {
@@ -32,7 +34,9 @@ impl SimdLevel {
             [(if cfg!(target_arch = "aarch64") { "neon" } else { "baseline" }, Some(best))];
         levels
             .into_iter()
-            .filter_map(|(name, level)| Some(Self { name, level: level?, wide: name == "avx512" }))
+            .filter_map(|(name, level)| {
+                Some(Self { name, level: level?, wide: name == "avx512", always_prunes: false })
+            })
             .collect()
     }
 
@@ -41,8 +45,18 @@ impl SimdLevel {
         self.name
     }
 
+    /// Whether dot products of 16-bit integers are faster than those of float32.
+    pub(crate) fn has_integer_dot(self) -> bool {
+        matches!(self.name, "avx512" | "avx2") && cfg!(target_arch = "x86_64")
+    }
+
+    #[cfg(test)]
+    pub(crate) fn always_pruning(self) -> Self {
+        Self { always_prunes: true, ..self }
+    }
+
     #[cfg(test)]
     pub(crate) fn with_wide_tiles(self) -> Self {
-        Self { name: "wide tiles", wide: true, ..self }
+        Self { wide: true, ..self }
     }
 }

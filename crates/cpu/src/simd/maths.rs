@@ -1,13 +1,14 @@
-//! Exponentials, horizontal sums and bit scans.
+//! Exponentials, horizontal sums, bit scans and transposes.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{f32x4, f32x8, f32x16, f64x2, i32x16};
+use fearless_simd::{f32x16, i32x16, u8x64};
+
+/// Adding this rounds to an integer, and leaves that integer in the low bits.
+pub const ROUNDER: f32 = 12_582_912.0;
 
 /// eˣ for x ≤ 0, to a relative error of 3·10⁻⁷. It stops at e⁻⁸⁰, above the slow subnormal numbers.
 #[inline(always)]
 pub fn exp<S: Simd>(x: f32x16<S>) -> f32x16<S> {
-    /// Adding this rounds to an integer, and leaves that integer in the low bits.
-    const ROUNDER: f32 = 12_582_912.0;
     /// ln 2 in two parts, the first so short that its products are exact.
     const LN_2: [f32; 2] = [355.0 / 512.0, (std::f64::consts::LN_2 - 355.0 / 512.0) as f32];
     let x = x.max(-80.0);
@@ -21,49 +22,79 @@ pub fn exp<S: Simd>(x: f32x16<S>) -> f32x16<S> {
     (series.bitcast::<i32x16<S>>() + (shifted.bitcast::<i32x16<S>>() << 23)).bitcast()
 }
 
-/// Adds each vector's upper eight lanes to its lower eight.
+/// The sum of each vector's lanes.
 #[inline(always)]
-pub fn halve_each<S: Simd>(vectors: [f32x16<S>; 4]) -> [f32x8<S>; 4] {
-    let mut halves = [vectors[0].split().0; 4];
-    for (half, vector) in halves.iter_mut().zip(vectors) {
-        *half = vector.split().0 + vector.split().1;
-    }
-    halves
+pub fn sum_each<S: Simd>(vectors: [f32x16<S>; 16]) -> f32x16<S> {
+    let [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p] = vectors;
+    sum_fours([
+        sum_fours([a, b, c, d]),
+        sum_fours([e, f, g, h]),
+        sum_fours([i, j, k, l]),
+        sum_fours([m, n, o, p]),
+    ])
 }
 
-/// The sums of four vectors' lanes.
+/// Each lane of the result is the sum of four lanes of `vectors`. Two rounds of this leave the sums of
+/// sixteen vectors, in order.
 #[inline(always)]
-pub fn sum_each<S: Simd>([a, b, c, d]: [f32x8<S>; 4]) -> f32x4<S> {
-    // Zips, since unzips compile to horizontal additions, which are slow.
+pub fn sum_fours<S: Simd>([a, b, c, d]: [f32x16<S>; 4]) -> f32x16<S> {
     #[inline(always)]
-    fn pair<S: Simd>(left: f32x8<S>, right: f32x8<S>) -> f64x2<S> {
-        let (left, right) = (left.split().0 + left.split().1, right.split().0 + right.split().1);
-        (left.zip_low(right) + left.zip_high(right)).bitcast()
+    fn sum_pairs<S: Simd>(left: f32x16<S>, right: f32x16<S>) -> f32x16<S> {
+        let (even, odd) = left.deinterleave(right);
+        even + odd
     }
-    let (front, back) = (pair(a, b), pair(c, d));
-    front.zip_low(back).bitcast::<f32x4<S>>() + front.zip_high(back).bitcast::<f32x4<S>>()
+    sum_pairs(sum_pairs(a, b), sum_pairs(c, d))
 }
 
-/// Lists the set bits' positions, counted from `first`, without branching, and returns their
-/// number. Any of the first 64 `slots` may be overwritten.
+/// Lists the set bits' positions without branching, and returns their number. Any of the first 64
+/// `slots` may be overwritten.
 #[inline(always)]
-pub fn list_bits(mask: u64, first: u16, slots: &mut [u16]) -> usize {
-    const POSITIONS: [[u16; 8]; 256] = {
-        let mut table = [[0; 8]; 256];
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+pub fn list_bits<S: Simd>(simd: S, mask: u64, slots: &mut [u8]) -> usize {
+    const POSITIONS: [u64; 256] = {
+        let mut table = [0; 256];
         let mut byte = 1_usize;
         while byte < 256 {
-            let [a, b, c, d, e, f, g, _] = table[byte & (byte - 1)];
-            table[byte] = [byte.trailing_zeros() as u16, a, b, c, d, e, f, g];
+            table[byte] = table[byte & (byte - 1)] << 8 | byte.trailing_zeros() as u64;
             byte += 1;
         }
         table
     };
     let slots = &mut slots[..64];
+    #[cfg(target_arch = "x86_64")]
+    if simd.level().as_avx512().is_some() {
+        let positions = u8x64::from_fn(simd, |lane| lane as u8);
+        positions.compress(fearless_simd::mask8x64::from_bitmask(simd, mask)).store_slice(slots);
+        return mask.count_ones() as usize;
+    }
     let mut count = 0;
     for (index, byte) in (0..).zip(mask.to_le_bytes()) {
-        let positions = POSITIONS[usize::from(byte)].map(|position| position + first + 8 * index);
-        slots[count..count + 8].copy_from_slice(&positions);
+        let positions = POSITIONS[usize::from(byte)] + index * 0x0808_0808_0808_0808;
+        slots[count..count + 8].copy_from_slice(&positions.to_le_bytes());
         count += byte.count_ones() as usize;
     }
     count
+}
+
+/// Like [`list_bits`], with positions counted from `first`.
+#[inline(always)]
+pub fn list_bits_from<S: Simd>(simd: S, mask: u64, first: u16, slots: &mut [u16]) -> usize {
+    let mut positions = [0; 64];
+    let count = list_bits(simd, mask, &mut positions);
+    let (low, high) = u8x64::load_array(simd, positions).widen();
+    (low + first).store_slice(&mut slots[..32]);
+    (high + first).store_slice(&mut slots[32..64]);
+    count
+}
+
+/// Swaps the rows and columns of a square.
+#[inline(always)]
+pub fn transpose<S: Simd>(mut rows: [f32x16<S>; 16]) -> [f32x16<S>; 16] {
+    for _ in 0..4 {
+        let before = rows;
+        for row in 0..8 {
+            (rows[2 * row], rows[2 * row + 1]) = before[row].interleave(before[row + 8]);
+        }
+    }
+    rows
 }
