@@ -3,7 +3,7 @@
 
 use cfk_core::Pca;
 use cfk_core::constants::BUILT_IN;
-use ndarray::{Array2, ArrayView2, s};
+use ndarray::{Array2, ArrayView2};
 
 pub use cfk_core::constants::SQUARES;
 
@@ -24,16 +24,19 @@ pub fn count(side: usize) -> usize {
 /// Places count row by row.
 pub fn means(descriptors: ArrayView2<f32>, places: &[usize]) -> Array2<f32> {
     let (side, dimensions) = (descriptors.nrows().isqrt(), descriptors.ncols());
-    let mut means = Array2::zeros((places.len(), SQUARES * dimensions));
-    for (mut block, place) in means.rows_mut().into_iter().zip(places) {
+    let descriptors = descriptors.as_standard_layout();
+    let values = descriptors.as_slice().expect("the layout is standard");
+    let mut means = vec![0.0; places.len() * SQUARES * dimensions];
+    for (block, place) in means.chunks_exact_mut(SQUARES * dimensions).zip(places) {
         let (top, left) = (place / count(side) * STEP, place % count(side) * STEP);
-        for (y, x) in ndarray::indices((SIDE, SIDE)) {
-            let first = (y / SQUARE * 2 + x / SQUARE) * dimensions;
-            let mut mean = block.slice_mut(s![first..first + dimensions]);
-            mean += &descriptors.row((top + y) * side + left + x);
+        for (y, x) in (0..SIDE * SIDE).map(|member| (member / SIDE, member % SIDE)) {
+            let mean = &mut block[(y / SQUARE * 2 + x / SQUARE) * dimensions..][..dimensions];
+            let descriptor = &values[((top + y) * side + left + x) * dimensions..];
+            mean.iter_mut().zip(descriptor).for_each(|(sum, value)| *sum += value);
         }
     }
-    means / (SQUARE * SQUARE) as f32
+    let means = Array2::from_shape_vec((places.len(), SQUARES * dimensions), means);
+    means.expect("the length is the shape's product") / (SQUARE * SQUARE) as f32
 }
 
 /// The second PCA for blocks in which each square's mean is padded with zeros to `width` values.

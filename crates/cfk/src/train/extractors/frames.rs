@@ -1,16 +1,21 @@
 //! Learning one modality's filters, PCA and mixture from a sample of the training frames.
 
+use std::sync::OnceLock;
+
 use cfk_core::{CfkModel, Describer, DescriptorSet, Images, Modality, ModalityModel, Pca, Result};
 use cfk_model::{Features, Model};
 use cfk_vision::blocks::{self, SQUARES};
 use cfk_vision::prepare;
-use ndarray::{Array2, ArrayView3, Axis, s};
+use ndarray::{Array2, Array3, ArrayView3, s};
 use rand::seq::index;
 use rand_pcg::Pcg64;
 
 use crate::job::options::Job;
 use crate::train::settings::training::CfkTraining;
 use crate::train::trainer::{SAMPLED_ROWS, Trainer};
+
+/// The most that a [`Sampler`] keeps of its frames' planes.
+const KEPT_BYTES: usize = 64 << 20;
 
 impl Trainer<'_> {
     pub(crate) fn learn_modality(&self, cfk: &CfkTraining, modality: Modality) -> Result<Model> {
@@ -21,10 +26,15 @@ impl Trainer<'_> {
             let shape = (cfk.patches, modality.channels() * patch * patch);
             let patches = sampler.gather("patches", job, shape, side, |planes, places| {
                 let corners = places.iter().map(|place| (place / side, place % side));
+                let (planes, size) = (planes.as_standard_layout(), settings.image_size);
+                let pixels = planes.as_slice().expect("the layout is standard");
                 let mut values = Vec::with_capacity(places.len() * shape.1);
                 for (y, x) in corners {
-                    let window = planes.slice(s![.., y..y + patch, x..x + patch]);
-                    window.for_each(|&value| values.push(value));
+                    for plane in pixels.chunks(size * size) {
+                        for row in y..y + patch {
+                            values.extend_from_slice(&plane[row * size + x..][..patch]);
+                        }
+                    }
                 }
                 Ok(Array2::from_shape_vec((places.len(), shape.1), values).expect("whole patches"))
             })?;
@@ -34,19 +44,20 @@ impl Trainer<'_> {
             cfk_learn::learn_filters(&*backend, patches, settings.filters, seed, job.progress)
         })?;
         let (pca, blocks, descriptors) = self.stage("PCA", |job| {
-            let reduce = |sample: Array2<f32>| -> Result<_> {
+            let fit = |sample: Array2<f32>| -> Result<_> {
                 let sample = DescriptorSet::new(sample)?;
-                let pca = cfk_learn::fit_pca(&sample, settings.dimensions, job.progress)?;
-                Ok((cfk_learn::project(&pca, &sample)?, pca))
+                Ok((cfk_learn::fit_pca(&sample, settings.dimensions, job.progress)?, sample))
             };
             let first = host.describer(settings, &filters, &Pca::identity(settings.filters))?;
-            let (descriptors, pca) = reduce(sampler.responses(job, &*first)?)?;
+            let (pca, responses) = fit(sampler.responses(job, &*first)?)?;
             if !settings.blocks {
+                let descriptors = cfk_learn::project(&pca, &responses)?;
                 return Ok((pca, None, descriptors));
             }
-            drop(descriptors);
+            drop((first, responses));
             let second = host.describer(settings, &filters, &pca)?;
-            let (descriptors, blocks) = reduce(sampler.blocks(job, &*second)?)?;
+            let (blocks, means) = fit(sampler.blocks(job, &*second)?)?;
+            let descriptors = cfk_learn::project(&blocks, &means)?;
             Ok((pca, Some(blocks), descriptors))
         })?;
         let (gmm, fit) = self.fit_mixture(&descriptors, settings.gaussians, settings.dimensions)?;
@@ -64,7 +75,12 @@ pub fn sample_memory(cfk: &CfkTraining, modalities: &[Modality], frames: usize) 
     let patches = cfk.patches.min(available) * channels * settings.patch_size.pow(2);
     let widest = settings.filters.max(usize::from(settings.blocks) * SQUARES * settings.dimensions);
     let descriptors = descriptors(cfk).min(available) * (widest + settings.dimensions);
-    (patches.max(descriptors) * size_of::<f32>()) as u64
+    let kept = KEPT_BYTES.min(frames.min(SAMPLED_ROWS) * plane_bytes(cfk, channels));
+    (patches.max(descriptors) * size_of::<f32>() + kept) as u64
+}
+
+fn plane_bytes(cfk: &CfkTraining, channels: usize) -> usize {
+    channels * cfk.settings.image_size.pow(2) * size_of::<f32>()
 }
 
 fn descriptors(cfk: &CfkTraining) -> usize {
@@ -77,17 +93,21 @@ struct Sampler<'a> {
     modality: Modality,
     /// In ascending order.
     rows: Vec<usize>,
+    /// The planes of the first of them, so that later passes need not read their files again.
+    kept: Vec<OnceLock<Array3<f32>>>,
 }
 
 impl<'a> Sampler<'a> {
     fn new(trainer: &'a Trainer, cfk: &'a CfkTraining, modality: Modality) -> Self {
-        Self { trainer, cfk, modality, rows: trainer.sampled_rows() }
+        let rows = trainer.sampled_rows();
+        let kept = rows.len().min(KEPT_BYTES / plane_bytes(cfk, modality.channels()));
+        Self { trainer, cfk, modality, rows, kept: vec![OnceLock::new(); kept] }
     }
 
     fn responses(&self, job: Job, describer: &dyn Describer) -> Result<Array2<f32>> {
         let shape = (descriptors(self.cfk), self.cfk.settings.filters);
         self.gather("descriptors", job, shape, self.cfk.settings.side(), |planes, places| {
-            Ok(describer.describe(planes)?.select(Axis(0), places))
+            describer.describe_at(planes, places)
         })
     }
 
@@ -115,15 +135,20 @@ impl<'a> Sampler<'a> {
             (position, total * position / frames..total * (position + 1) / frames)
         };
         let (source, seed) = (self.trainer.session.source, self.trainer.training.seed);
-        let (modality, settings) = (self.modality, &self.cfk.settings);
+        let (modality, settings, kept) = (self.modality, &self.cfk.settings, &self.kept);
         let load = |row| {
             let (position, quota) = quota(row);
             let mut random = Pcg64::new(u128::from(seed) << 64 | total as u128, position as u128);
             let mut chosen = index::sample(&mut random, places, quota.len()).into_vec();
             chosen.sort_unstable();
+            let kept = kept.get(position);
+            if let Some(planes) = kept.and_then(OnceLock::get) {
+                return take(planes.view(), &chosen);
+            }
             let frame = source.frame(row, Images::of(&[modality]))?;
             let planes = prepare::planes(&frame, settings, &[modality])?;
-            take(planes.input(modality, settings.image_size)?, &chosen)
+            let planes = planes.input(modality, settings.image_size)?;
+            take(kept.map_or(planes, |kept| kept.get_or_init(|| planes.to_owned()).view()), &chosen)
         };
         let mut sample = Array2::zeros((total, width));
         self.trainer.session.pass(rows, stage, job).each(load, |row, taken| {
