@@ -28,7 +28,7 @@ impl DepthUnit {
         ensure!(
             is_positive,
             Setting(DepthScale),
-            "the depth scale is {scale}; it must be positive and finite"
+            "the depth scale {scale} is not positive and finite"
         );
         // Cameras' units run from 0.05 mm to a centimetre.
         let (unit, meant, whose) = match per_metre > 0.02 {

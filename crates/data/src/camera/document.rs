@@ -56,6 +56,7 @@ fn to_json(value: &Yaml) -> Value {
             members.iter().filter_map(|(key, value)| Some((name(key)?, to_json(value)))).collect()
         }
         Yaml::Integer(number) => json!(number),
+        Yaml::String(text) => json!(text),
         other => json!(other.as_f64()),
     }
 }

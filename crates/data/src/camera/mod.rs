@@ -149,7 +149,7 @@ impl<'a> Fields<'a> {
     }
 
     fn number(&self, names: &[&str]) -> Option<f64> {
-        names.iter().find_map(|name| self.0.get(*name)?.as_f64())
+        names.iter().find_map(|name| number(self.0.get(*name)?))
     }
 
     fn intrinsics(&self) -> Result<Option<Intrinsics>> {
@@ -209,7 +209,12 @@ fn entries(matrix: &Value) -> Option<Vec<f64>> {
     let rows = matrix.get("data").unwrap_or(matrix).as_array()?;
     let cells =
         rows.iter().flat_map(|row| row.as_array().map_or(std::slice::from_ref(row), Vec::as_slice));
-    cells.map(Value::as_f64).collect()
+    cells.map(number).collect()
+}
+
+/// RealSense's tools quote their numbers.
+fn number(value: &Value) -> Option<f64> {
+    value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())
 }
 
 fn from_matrix(matrix: &[f64]) -> Result<Intrinsics> {

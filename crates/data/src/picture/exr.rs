@@ -8,12 +8,18 @@ use ndarray::Array3;
 
 use super::samples::{Purpose, Samples, ensure_size, undecodable};
 
-pub fn decode_depth(bytes: &[u8]) -> Result<Samples> {
+/// Checks the size of each part's data, which may be far larger than the window that is shown.
+pub fn ensure_sizes(bytes: &[u8], purpose: Purpose) -> Result<()> {
     let headers = MetaData::read_from_buffered(bytes, false).map_err(undecodable)?.headers;
     let channels: usize = headers.iter().map(|header| header.channels.list.len()).sum();
     for size in headers.iter().map(|header| header.layer_size) {
-        ensure_size(size.width(), size.height(), 4 * channels + 12, Purpose::Depth)?;
+        ensure_size(size.width(), size.height(), 4 * channels + 12, purpose)?;
     }
+    Ok(())
+}
+
+pub fn decode_depth(bytes: &[u8]) -> Result<Samples> {
+    ensure_sizes(bytes, Purpose::Depth)?;
     let reader = exr::prelude::read().no_deep_data().largest_resolution_level().all_channels();
     let reader = reader.all_layers().all_attributes().non_parallel();
     let parts = reader.from_buffered(Cursor::new(bytes)).map_err(undecodable)?.layer_data;

@@ -30,6 +30,9 @@ pub fn decode(bytes: &[u8], purpose: Purpose) -> Result<(DynamicImage, Orientati
     {
         return Ok(decoded);
     }
+    if format == ImageFormat::OpenExr {
+        super::exr::ensure_sizes(bytes, purpose)?;
+    }
     // A PNG's checksums show whether its pixels are whole, so its last chunk may be missing.
     const PNG_END: &[u8] = b"\0\0\0\0IEND\xAE\x42\x60\x82";
     let ended = (format == ImageFormat::Png && !bytes.ends_with(PNG_END))

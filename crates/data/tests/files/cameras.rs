@@ -30,7 +30,7 @@ fn every_tool_s_camera_file_agrees() {
         "525 0 319.5 0\n0 526 239.5 0\n0 0 1 0\n0 0 0 1\n",
         "# K\r\n5.25e+02, 0, 319.5\r\n0, 526, 239.5\r\n0, 0, 1",
         "fx_color = 1170\nfx_depth = 525\nfy_depth = 526\nmx_depth = 319.5\nmy_depth = 239.5\nsceneType = Office",
-        r#"{"fx": 525, "fy": 526, "ppx": 319.5, "ppy": 239.5, "model": "none"}"#,
+        r#"{"fx": "525", "fy": 526, "ppx": 319.5, "ppy": 239.5, "model": "none"}"#,
         r#"{"0": {"cam_K": [525, 0, 319.5, 0, 526, 239.5, 0, 0, 1]}, "1": {"cam_K": [[525, 0, 319.5], [0, 526, 239.5], [0, 0, 1]]}}"#,
     ] {
         let camera = read_intrinsics(&folder.write("camera", text)).unwrap();

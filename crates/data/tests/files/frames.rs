@@ -278,3 +278,12 @@ fn colour_of_fewer_than_16_bits_keeps_its_range_when_they_are_given() {
     let floats = image::Rgb32FImage::from_pixel(1, 1, [0.0, 100.0, 255.0].into());
     assert_refused(frame(&encode(floats, ImageFormat::Tiff), &[]), &["color.png", "255", "range"]);
 }
+
+#[test]
+fn an_exr_s_data_is_checked_and_not_only_its_window() {
+    let mut exr = encode(image::Rgb32FImage::new(2, 2), ImageFormat::OpenExr);
+    let name = b"dataWindow\0box2i\0";
+    let window = exr.windows(name.len()).position(|bytes| bytes == name).unwrap() + name.len() + 4;
+    exr[window + 8..][..4].copy_from_slice(&80_000_000_i32.to_le_bytes());
+    assert_refused(frame(&exr, &[]), &["color.png", "80000001×2"]);
+}
