@@ -135,8 +135,8 @@ impl<'a> DescriptorSet<'a> {
 pub struct Cloud(Vec<[f32; 3]>);
 
 impl Cloud {
-    /// The memory that reading a point and scaling it take.
-    pub const BYTES_PER_POINT: usize = size_of::<[f64; 3]>() + size_of::<[f32; 3]>();
+    /// The memory that reading a point, scaling it and encoding it take.
+    pub const BYTES_PER_POINT: usize = size_of::<[f64; 3]>() + 2 * size_of::<[f32; 3]>();
 
     /// Centres and scales `points` in float64, so that map coordinates keep their detail.
     /// Points that all coincide end up at the origin.
