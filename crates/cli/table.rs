@@ -1,5 +1,6 @@
 //! An evaluation as text, and the rows that its other forms share.
 
+use cfk::detect::DetectionScore;
 use cfk::eval::{Accuracies, Series, Summary};
 
 use crate::terminal::plain;
@@ -22,8 +23,18 @@ pub fn summary(summary: &Summary) -> String {
         lines.extend(ablation_runs(series).iter().map(figures));
     }
     lines.push(format!("\n{}", counts(summary)));
+    lines.extend(summary.detection.as_ref().map(detection));
     lines.extend(summary.caveats.iter().map(|caveat| plain(caveat)));
     lines.join("\n")
+}
+
+/// Precision and recall, as a sentence.
+pub fn detection(score: &DetectionScore) -> String {
+    let [precision, recall, f1] = [score.precision, score.recall, score.f1].map(|of| 100.0 * of);
+    format!(
+        "Detecting {} taught objects in {} whole frames: precision {precision:.1}%, recall {recall:.1}%, F1 {f1:.1}%.",
+        score.objects, score.frames
+    )
 }
 
 /// One row of a table.

@@ -2,23 +2,27 @@
 
 use std::path::PathBuf;
 
-use cfk::Result;
+use cfk::detect::DetectionScore;
 use cfk::eval::Protocol;
 use cfk::formats::Dataset;
 use cfk::formats::render::Collection;
 use cfk::job::Progress;
 use cfk::train::Overrides;
+use cfk::{Engine, Job, Model, Result};
 use clap::Args;
 
 use super::eval::ResultArgs;
 use crate::args::JobArgs;
-use crate::report::{self, Destination, EVALUATION_FILES};
+use crate::report::{self, Destination, DetectionPage, EVALUATION_FILES};
+use crate::table;
 use crate::terminal::Terminal;
+
+const TABLES: usize = 3;
 
 #[derive(Args)]
 #[command(after_help = "\
-The last instance of each category is held out for the test. To be quick, the demo learns 64
-Gaussians from 100,000 patches; its other settings are the paper's.
+The last instance of each category is held out for the test, and then detected on crowded tables.
+To be quick, the demo learns 64 Gaussians from 100,000 patches; its other settings are the paper's.
 
 Examples:
   cfk-gpu demo
@@ -59,20 +63,47 @@ impl Demo {
             terminal.note(format_args!("wrote {frames} frames to {}", folder.display()));
             return Ok(());
         }
-        let dataset = Dataset::rendered(collection)?;
+        let dataset = Dataset::rendered(collection.clone())?;
         let destination = Destination::reserve(&self.report, EVALUATION_FILES, [])?;
+        let scene = Destination::reserve(&self.report, [DetectionPage::FILE], [])?;
         let mut overrides = Overrides::default();
         (overrides.most_gaussians, overrides.patches) = (Some(64), Some(100_000));
         overrides.seed = Some(seed);
         let training = overrides.training()?;
-        let mut evaluation = self.job.run(terminal, None, |engine, job| {
+        let (mut evaluation, (page, score)) = self.job.run(terminal, None, |engine, job| {
             terminal.note(format_args!("rendering {frames} frames of {instances} objects"));
-            engine.evaluate(&dataset, &training, &Protocol::Split.into(), job)
+            let evaluation = engine.evaluate(&dataset, &training, &Protocol::Split.into(), job)?;
+            let model = engine.train(&dataset, &training, Job { overview: None, ..job })?.model;
+            Ok((evaluation, detect(engine, &model, &collection)?))
         })?;
         terminal.note(format_args!("trained and tested on {}", evaluation.summary.backend));
         let generated = "The frames are generated; the test objects were not seen in training.";
         evaluation.summary.caveats.push(generated.into());
+        evaluation.summary.detection = Some(score);
         let shown = self.output.show(&evaluation, terminal);
-        destination.write(report::evaluation(&evaluation, &dataset), terminal).and(shown)
+        destination.write(report::evaluation(&evaluation, &dataset), terminal)?;
+        let remark = format!(
+            "The frames are generated, and their objects were not seen in training. {}",
+            table::detection(&score)
+        );
+        scene.write([page.finish(Some(&remark))], terminal).and(shown)
     }
+}
+
+/// Detects on crowded tables, of held-out objects and some of no class.
+fn detect(
+    engine: &Engine,
+    model: &Model,
+    collection: &Collection,
+) -> Result<(DetectionPage, DetectionScore)> {
+    let detector = engine.detector(Some(model))?;
+    let (mut page, mut score) = (DetectionPage::new(TABLES), DetectionScore::default());
+    for index in 0..TABLES {
+        let table = collection.tabletop(index);
+        let (frame, truth) = table.render();
+        let found = detector.detect(&frame)?;
+        score.add(&found.objects, &table.rows(&truth), model.labels());
+        page.add(&format!("Table {}", index + 1), &frame, &found);
+    }
+    Ok((page, score))
 }

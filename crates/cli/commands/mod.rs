@@ -38,7 +38,7 @@ The exit code is 0 for success, 1 for a failure, 2 for wrong usage and 130 after
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Render a small RGB-D set, train on it, and test on objects that were not seen
+    /// Render a small RGB-D set, train on it, and test and detect objects that were not seen
     Demo(demo::Demo),
     /// Learn a model from frames, descriptor sets or point clouds
     Train(train::Train),

@@ -59,6 +59,7 @@ fn results(summary: &Summary) -> Markup {
     }
     let body = html! {
         (charts::accuracy_table(&table::runs(summary), &summary.accuracy))
+        @if let Some(score) = &summary.detection { p { (table::detection(score)) } }
         @if !summary.caveats.is_empty() {
             ul.caveats { @for caveat in &summary.caveats { li { (caveat) } } }
         }

@@ -1,5 +1,6 @@
 //! What an evaluation found.
 
+use crate::detect::score::DetectionScore;
 use cfk_core::Modality;
 use serde::{Deserialize, Serialize, Serializer};
 
@@ -32,6 +33,9 @@ pub struct Summary {
     pub accuracy: Accuracies,
     /// The sample standard deviation over the trials; empty for a single trial.
     pub deviation: Accuracies,
+    /// How well whole frames were searched, where that was tested too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detection: Option<DetectionScore>,
     /// Training rows, averaged over the trials.
     #[serde(serialize_with = "whole_if_exact")]
     pub train: f64,

@@ -114,6 +114,7 @@ impl Engine {
         let summary = Summary {
             accuracy,
             deviation,
+            detection: None,
             train: mean(|trial| trial.train.len()),
             test: mean(|trial| trial.test.len()),
             classes: labels.len(),
