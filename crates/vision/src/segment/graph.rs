@@ -130,9 +130,16 @@ impl Region {
         self.moments.count as f32
     }
 
+    /// All of its borders as one.
+    pub fn outline(&self) -> Border {
+        let mut outline = Border::default();
+        self.borders.iter().for_each(|(_, border)| outline.add(border));
+        outline
+    }
+
     /// The part of its perimeter that faces the image's edge, or a wide hole.
     pub fn open(&self) -> f32 {
-        self.perimeter - self.borders.iter().map(|(_, border)| border.len()).sum::<f32>()
+        self.perimeter - self.outline().len()
     }
 
     /// Along its principal axes, from the greatest down.

@@ -11,6 +11,8 @@ use super::vector::{Vector, along, dot, length};
 const MOST_SPREAD: f32 = 0.22;
 /// Of an object: about 3 cm square at a metre.
 const LEAST_CELLS: f32 = 20.0;
+/// Two tops that differ by less, in metres, are one rim.
+const LEVEL: f32 = 0.012;
 
 /// Joins the patches that meet at convex edges, as the faces of one object do. Two objects meet at
 /// a concave edge or a step.
@@ -73,8 +75,7 @@ fn is_background(region: &Region) -> bool {
 
 /// An object stands out from what is round it. The floor of a bin, or a wall between two objects, does not.
 fn is_object(region: &Region) -> bool {
-    let mut outline = Border::default();
-    region.borders.iter().for_each(|(_, border)| outline.add(border));
+    let outline = region.outline();
     let is_floor = region.spread > 0.5 * MOST_SPREAD && outline.behind > 4.0 * outline.in_front;
     let raised = outline.in_front + outline.concave + outline.bridged;
     let stands_out = raised > 0.25 * (outline.len() + 0.5 * region.open()) || outline.len() == 0.0;
@@ -95,9 +96,10 @@ struct Pair<'a> {
 impl Pair<'_> {
     /// The edge of a table, or more of it beyond an object.
     fn extends_background(&self) -> bool {
-        let Border { convex, concave, continued, in_front, .. } = *self.border;
+        let Border { convex, concave, continued, .. } = *self.border;
         convex > 2.0 * concave + 0.2 * self.around
-            || continued > concave + in_front + 0.05 * self.around
+            || (continued > concave + 0.05 * self.around
+                && continued > self.part.outline().in_front)
     }
 
     /// A speck, or a small part that hangs on more than it stands, like a handle or a stalk.
@@ -108,9 +110,12 @@ impl Pair<'_> {
         let area = cells * (self.part.centre[2] / CELLS_PER_RADIAN).powi(2);
         let planes = self.part.borders.iter().filter(|(label, _)| graph.is_plane(*label));
         let hangs = || planes.map(|(_, border)| border.touching()).sum::<f32>() < contact;
-        self.is_smaller()
-            && contact > 0.0
-            && (cells < SPECK_CELLS || (area < SQUARE_METRES && hangs()))
+        // A handle may take some of the rim with it.
+        let is_on_rim = || {
+            3.0 * cells < self.whole.cells() && self.rise().abs() < LEVEL && self.likeness() > 0.7
+        };
+        let is_small = || area < SQUARE_METRES || (area < 2.0 * SQUARE_METRES && is_on_rim());
+        self.is_smaller() && contact > 0.0 && (cells < SPECK_CELLS || (is_small() && hangs()))
     }
 
     /// A crease that the colour takes no notice of, as between a cap and its peak.
@@ -119,7 +124,7 @@ impl Pair<'_> {
         self.is_smaller()
             && touching > 0.1 * self.around
             && self.border.contrast < 0.07 * touching
-            && self.likeness() > 0.85
+            && self.likeness() > 0.8
     }
 
     /// Surrounded and nowhere raised, like the bottom of a pot.
@@ -146,7 +151,9 @@ impl Pair<'_> {
                 && border.behind > 0.15 * self.around
                 && length(self.offset()) < 2.2 * whole.deviations()[0]
         };
-        self.rise() > 0.0 && (is_under_stem() || is_under_bowl())
+        // A piece of the table that shows beneath it is no foot.
+        let is_upright = part.heights[1].abs() > 0.025;
+        self.rise() > 0.0 && is_upright && (is_under_stem() || is_under_bowl())
     }
 
     /// The inside of a far wall, and the near wall that hides it: of one height and width, and
@@ -158,7 +165,7 @@ impl Pair<'_> {
         };
         is_hollow(self.part)
             && self.border.behind + self.border.concave > 0.1 * self.around
-            && self.rise().abs() < 0.012
+            && self.rise().abs() < LEVEL
             && are_walls()
     }
 
@@ -167,9 +174,9 @@ impl Pair<'_> {
         let (border, side) = (self.border, self.part.cells().sqrt());
         let is_hidden = border.continued > 1.5 + 0.15 * side;
         let is_broken = border.bridged > 0.0
-            && border.bridged + border.convex > border.concave + border.steps() + 0.5 * side;
+            && border.bridged + border.convex > border.concave + border.steps() + 0.25 * side;
         self.is_smaller()
-            && ((is_hidden && self.likeness() > 0.35) || (is_broken && self.likeness() > 0.6))
+            && ((is_hidden && self.likeness() > 0.35) || (is_broken && self.likeness() > 0.4))
     }
 
     fn is_smaller(&self) -> bool {

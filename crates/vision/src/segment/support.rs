@@ -17,6 +17,8 @@ const MOST_PLANES: usize = 8;
 const MOST_FITS: usize = 16;
 /// A plane this long, in metres, is not the side of an object.
 const LEAST_LENGTH: f32 = 0.6;
+/// Between pieces of one plane, in metres.
+const WIDEST_GAP: f32 = 0.2;
 /// The cells that a patch is judged by.
 const SAMPLES: usize = 256;
 
@@ -89,10 +91,8 @@ pub fn separate(grid: &Grid, patches: &mut Patches) -> Vec<Support> {
             continue;
         }
         let Some(support) = fit(grid, members.of(patch)) else { continue };
-        let is_on = |&other: &usize| {
-            owners[other].is_none() && (other == patch || holds(&support, grid, members.of(other)))
-        };
-        let coplanar = Vec::from_iter(order.iter().copied().filter(is_on));
+        let free = order.iter().copied().filter(|&other| other != patch && owners[other].is_none());
+        let coplanar = gather(&support, grid, &members, patch, free);
         if is_large(grid, &members, &coplanar) {
             coplanar.iter().for_each(|&patch| owners[patch] = Some(supports.len()));
             supports.push(support);
@@ -132,6 +132,33 @@ fn fit(grid: &Grid, cells: &[u32]) -> Option<Support> {
     let inliers = pixels.iter().filter(|pixel| plane.lead(pixel).abs() < tolerance).count();
     let support = Support::new(&plane, grid, &pixels);
     (2 * inliers > pixels.len() && support.noise < 4.0 * grid.noise + 0.002).then_some(support)
+}
+
+/// A patch and those of `others` that lie in its plane, each near one before it. Far from a wall,
+/// its plane passes through objects by chance.
+fn gather(
+    support: &Support,
+    grid: &Grid,
+    members: &Members,
+    patch: usize,
+    others: impl Iterator<Item = usize>,
+) -> Vec<usize> {
+    let points = |patch: usize, most| sample(members.of(patch), most).map(|at| grid.point(at));
+    let (mut patches, mut known) = (vec![patch], Vec::from_iter(points(patch, SAMPLES)));
+    for other in others.filter(|&other| holds(support, grid, members.of(other))) {
+        let is_near = |point: Vector| {
+            let reach = WIDEST_GAP + 0.05 * point[2];
+            known
+                .iter()
+                .map(|&own| along(own, point, -1.0))
+                .any(|gap| dot(gap, gap) < reach * reach)
+        };
+        if points(other, 4 + members.of(other).len() / 64).any(is_near) {
+            patches.push(other);
+            known.extend(points(other, members.of(other).len().div_ceil(16).min(SAMPLES)));
+        }
+    }
+    patches
 }
 
 /// Whether a patch lies in the plane.
