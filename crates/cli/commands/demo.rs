@@ -8,7 +8,7 @@ use cfk::formats::Dataset;
 use cfk::formats::render::Collection;
 use cfk::job::Progress;
 use cfk::train::Overrides;
-use cfk::{Engine, Job, Model, Result};
+use cfk::{Engine, Error, Job, Model, Result};
 use clap::Args;
 
 use super::eval::ResultArgs;
@@ -70,12 +70,17 @@ impl Demo {
         (overrides.most_gaussians, overrides.patches) = (Some(64), Some(100_000));
         overrides.seed = Some(seed);
         let training = overrides.training()?;
-        let (mut evaluation, (page, score)) = self.job.run(terminal, None, |engine, job| {
-            terminal.note(format_args!("rendering {frames} frames of {instances} objects"));
-            let evaluation = engine.evaluate(&dataset, &training, &Protocol::Split.into(), job)?;
-            let model = engine.train(&dataset, &training, Job { overview: None, ..job })?.model;
-            Ok((evaluation, detect(engine, &model, &collection)?))
-        })?;
+        // The model resumes from what the evaluation learned.
+        let scratch =
+            tempfile::tempdir().map_err(|cause| Error::file(std::env::temp_dir(), cause))?;
+        let (mut evaluation, (page, score)) =
+            self.job.run(terminal, Some(scratch.path()), |engine, job| {
+                terminal.note(format_args!("rendering {frames} frames of {instances} objects"));
+                let evaluation =
+                    engine.evaluate(&dataset, &training, &Protocol::Split.into(), job)?;
+                let model = engine.train(&dataset, &training, Job { overview: None, ..job })?.model;
+                Ok((evaluation, detect(engine, &model, &collection)?))
+            })?;
         terminal.note(format_args!("trained and tested on {}", evaluation.summary.backend));
         let generated = "The frames are generated; the test objects were not seen in training.";
         evaluation.summary.caveats.push(generated.into());

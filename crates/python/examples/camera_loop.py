@@ -1,7 +1,6 @@
 """Names and places the objects before a RealSense camera, frame after frame.
 
-    pip install pyrealsense2
-    python camera_loop.py objects.safetensors
+It needs the package pyrealsense2. Its one argument, which may be left out, is a model file.
 """
 
 import sys

@@ -86,7 +86,7 @@ impl Tabletop {
             let place = places.find(is_free).expect("the table has no end");
             items.push(Item { label, place, turn: random.random_range(0.0..360.0), object });
         }
-        Self { seed: random.random(), ..Self::new(items) }
+        Self { distance: 750.0, seed: random.random(), ..Self::new(items) }
     }
 
     /// The label and the box of each item that shows in the image that [`render`](Self::render) gives.
