@@ -1,4 +1,4 @@
-"""Open3D's objects, and then DINOv2-small at 154 px on each, a frame's objects in one batch.
+"""Open3D's objects, and then DINOv2-small at 154 px on each, a frame's objects together.
 
     open3d_dinov2.py FRAMES.json
 
@@ -12,14 +12,10 @@ from pathlib import Path
 
 import numpy as np
 import open3d as o3d
-import torch
+from dinov2 import Dinov2
 from open3d_tabletop import STRIDE, segment
 from PIL import Image
 from timing import fastest
-from transformers import AutoModel
-
-SIDE = 154
-MEAN, DEVIATION = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
 
 
 def crops(color: str, depth: str, camera: list[float]) -> list[Image.Image]:
@@ -27,20 +23,18 @@ def crops(color: str, depth: str, camera: list[float]) -> list[Image.Image]:
     labels = segment(np.asarray(Image.open(depth)), camera)[::STRIDE, ::STRIDE]
     places = (np.nonzero(labels == label) for label in np.unique(labels[labels > 0]))
     boxes = (STRIDE * np.array([u.min(), v.min(), u.max() + 1, v.max() + 1]) for v, u in places)
-    return [image.crop(tuple(box)).resize((SIDE, SIDE), Image.Resampling.BILINEAR) for box in boxes]
+    return [image.crop(tuple(box)) for box in boxes]
 
 
-@torch.inference_mode()
 def main() -> None:
     listing = json.loads(Path(sys.argv[1]).read_text("utf-8"))
-    network = AutoModel.from_pretrained("facebook/dinov2-small").eval()
+    network = Dinov2()
     o3d.utility.random.seed(0)
 
     def run() -> None:
         for color, depth in listing["frames"]:
             if objects := crops(color, depth, listing["camera"]):
-                pixels = (torch.from_numpy(np.stack(objects)) / 255 - MEAN) / DEVIATION
-                network(pixel_values=pixels.permute(0, 3, 1, 2))
+                network.features(objects)
 
     print(json.dumps({"per_second": len(listing["frames"]) / fastest(run)}))
 

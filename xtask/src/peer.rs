@@ -14,7 +14,8 @@ use tempfile::TempDir;
 
 use crate::shell::{self, ENVIRONMENT_PYTHON, Finish, command};
 
-const SCRIPTS: [(&str, &str); 8] = [
+const SCRIPTS: [(&str, &str); 9] = [
+    ("dinov2.py", include_str!("../../benches/peers/dinov2.py")),
     ("fisher.py", include_str!("../../benches/peers/fisher.py")),
     ("linear_svm.py", include_str!("../../benches/peers/linear_svm.py")),
     ("open3d_dinov2.py", include_str!("../../benches/peers/open3d_dinov2.py")),
@@ -61,15 +62,14 @@ impl Peer {
         })
     }
 
-    /// For PyTorch, whose build on conda-forge is a tenth the size of PyPI's.
+    /// For PyTorch.
     pub fn torch() -> Result<Self> {
-        Self::new(|| {
-            if cfg!(windows) || !shell::has("micromamba") {
-                return pip("torch", &["numpy", "safetensors", "torch"]);
-            }
-            let packages = ["python=3.12", "numpy", "pytorch-cpu", "safetensors"];
-            Ok(shell::conda("torch", &packages)?.join(ENVIRONMENT_PYTHON))
-        })
+        Self::new(|| with_torch("torch", &["numpy", "safetensors"]))
+    }
+
+    /// For pretrained networks in PyTorch.
+    pub fn transformers() -> Result<Self> {
+        Self::new(|| with_torch("transformers", &["numpy", "pillow", "transformers"]))
     }
 
     /// Uses the interpreter that `CFK_GPU_PYTHON` names, or else the one that `python` gives.
@@ -150,6 +150,15 @@ pub fn rate(script: &mut Command) -> Result<f64> {
         anyhow::ensure!(error < 0.1, "the peer computes something else: its error is {error:.1e}");
     }
     line["per_second"].as_f64().context("the peer printed no rate")
+}
+
+/// PyTorch's build on conda-forge is a tenth the size of PyPI's.
+fn with_torch(name: &str, packages: &[&str]) -> Result<PathBuf> {
+    if cfg!(windows) || !shell::has("micromamba") {
+        return pip(name, &[packages, &["torch"]].concat());
+    }
+    let packages = [packages, &["python=3.12", "pytorch-cpu"]].concat();
+    Ok(shell::conda(name, &packages)?.join(ENVIRONMENT_PYTHON))
 }
 
 fn pip(name: &str, packages: &[&str]) -> Result<PathBuf> {

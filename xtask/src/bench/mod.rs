@@ -1,5 +1,6 @@
 //! `cargo xtask bench`.
 
+mod baseline;
 mod clouds;
 mod detect;
 mod frames;
@@ -7,6 +8,7 @@ mod options;
 mod race;
 mod sets;
 mod setup;
+mod tuned;
 
 use anyhow::{Context, Result};
 use cfk_cpu::SimdLevel;
@@ -25,31 +27,55 @@ impl Bench {
         let json = self.json.clone().unwrap_or(shell::target()?.join("bench.json"));
         let (candidates, cli) = (self.candidates()?, shell::cli()?);
         let mut setup = Setup { options: &self, candidates, cli, report: Report::new(&json)? };
-        if self.suites.iter().any(|suite| matches!(suite, Suite::Frames | Suite::Sets)) {
+        let wanted = |suite| self.suites.contains(&suite);
+        if [Suite::Frames, Suite::Sets, Suite::Tuned, Suite::Train, Suite::Teach]
+            .into_iter()
+            .any(wanted)
+        {
             let corpus = Corpus::open(self.data.as_deref())?;
-            for &gaussians in &self.gaussians {
-                let mut model = Model::load(match &self.model {
-                    Some(path) => path.clone(),
-                    None => setup.train(&corpus, gaussians)?,
-                })?;
-                if let Some(modality) = &self.modality {
-                    frames::keep_modality(&mut model, modality)?;
-                }
-                if self.suites.contains(&Suite::Frames) {
-                    frames::run(&mut setup, &corpus, &model)?;
-                }
-                if self.suites.contains(&Suite::Sets) {
-                    sets::run(&mut setup, &corpus, &model)?;
-                }
+            if wanted(Suite::Frames) || wanted(Suite::Sets) {
+                self.run_paper(&mut setup, &corpus)?;
+            }
+            if wanted(Suite::Tuned) {
+                tuned::run(&mut setup, &corpus)?;
+            }
+            if wanted(Suite::Train) {
+                baseline::train(&mut setup, &corpus)?;
+            }
+            if wanted(Suite::Teach) {
+                baseline::teach(&mut setup, &corpus)?;
             }
         }
-        if self.suites.contains(&Suite::Clouds) {
+        if wanted(Suite::Clouds) {
             clouds::run(&mut setup)?;
         }
-        if self.suites.contains(&Suite::Detect) {
+        if wanted(Suite::Detect) {
             detect::run(&mut setup)?;
         }
+        if wanted(Suite::TunedClouds) {
+            baseline::clouds(&mut setup)?;
+        }
         eprintln!("\nThe figures are in {}", json.display());
+        Ok(())
+    }
+
+    /// The suites that share a model of the paper's settings.
+    fn run_paper(&self, setup: &mut Setup, corpus: &Corpus) -> Result<()> {
+        for &gaussians in &self.gaussians {
+            let mut model = Model::load(match &self.model {
+                Some(path) => path.clone(),
+                None => setup.train(corpus, gaussians)?,
+            })?;
+            if let Some(modality) = &self.modality {
+                frames::keep_modality(&mut model, modality)?;
+            }
+            if self.suites.contains(&Suite::Frames) {
+                frames::run(setup, corpus, &model)?;
+            }
+            if self.suites.contains(&Suite::Sets) {
+                sets::run(setup, corpus, &model)?;
+            }
+        }
         Ok(())
     }
 

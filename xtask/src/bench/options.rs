@@ -29,6 +29,9 @@ pub struct Bench {
     /// Hold both sides to AVX2, and leave out the GPU and whole processes.
     #[arg(long)]
     pub avx2: bool,
+    /// Another build of cfk-gpu, for `train`, `teach` and `tuned-clouds` to compare with.
+    #[arg(long, value_name = "FILE")]
+    pub baseline: Option<PathBuf>,
     /// Where the JSON goes [default: target/bench.json].
     #[arg(long, value_name = "FILE")]
     pub json: Option<PathBuf>,
@@ -40,4 +43,8 @@ pub enum Suite {
     Sets,
     Clouds,
     Detect,
+    Tuned,
+    Train,
+    Teach,
+    TunedClouds,
 }

@@ -25,7 +25,8 @@ pub struct Setup<'a> {
 impl Setup<'_> {
     pub fn train(&mut self, corpus: &Corpus, gaussians: usize) -> Result<PathBuf> {
         let start = Instant::now();
-        let path = corpus.train(&self.cli, &["--gaussians", &gaussians.to_string()])?;
+        let path = corpus
+            .train(&self.cli, &["--preset", "paper", "--gaussians", &gaussians.to_string()])?;
         let mut table =
             Table::new(format!("`train` on {}", corpus.origin), ["Gaussians", "seconds"]);
         table.push(json!([gaussians, start.elapsed().as_secs_f64()]));
