@@ -4,18 +4,17 @@
 //! may matter, or else all are marked. Those get an exact log term, and the pairs that do matter are
 //! summed. Both steps work on x − mean, so no offset in the data costs precision.
 
-use std::ops::Range;
-
 use cfk_core::Assignment;
 use fearless_simd::prelude::*;
 use fearless_simd::{f32x4, f32x16, mask32x16};
 
 use super::parameters::Mixture;
-use super::pruning::{Bounds, Pruner};
+use super::pruning::{self, Pruner, TileBound};
 use super::sums::Sums;
 use super::tile::{PerDescriptor, TILE_ROWS, TileColumn};
 use crate::simd::{
-    LANES, Vector, exp, floats, floats_mut, list_bits, list_bits_from, sum_fours, transpose,
+    LANES, Vector, exp, floats, floats_mut, list_bits, list_bits_from, prefetch, sum_each,
+    transpose,
 };
 
 /// The sparse posteriors of one tile.
@@ -29,7 +28,9 @@ pub struct Posteriors {
     active: Vec<u16>,
     /// For each active Gaussian: log terms, and then posteriors.
     terms: Vec<PerDescriptor>,
-    /// The descriptors to evaluate, in fours that share a Gaussian.
+    /// For each Gaussian, Σ z² over the earlier stretches of a long descriptor.
+    earlier: Vec<PerDescriptor>,
+    /// The descriptors to evaluate, in fours that share a Gaussian; and then those to sum.
     quads: Vec<[u8; 4]>,
     owners: Vec<u16>,
 }
@@ -63,37 +64,31 @@ impl Mixture {
         &self,
         simd: S,
         pruner: &Pruner,
-        bounds: &Bounds,
-        members: Range<usize>,
+        bounds: &[TileBound],
+        count: usize,
         tile: &[TileColumn],
         posteriors: &mut Posteriors,
     ) {
         let (mut likeliest, mut reached) = ([0; TILE_ROWS], [0.0; TILE_ROWS]);
-        for (likeliest, member) in likeliest.iter_mut().zip(members.clone()) {
-            *likeliest = bounds.likeliest(simd, member);
+        for (likeliest, member) in likeliest.iter_mut().zip(0..count) {
+            *likeliest = pruning::likeliest(simd, bounds, member);
         }
-        let reached = &mut reached[..members.len()];
+        let reached = &mut reached[..count];
         for ((reached, gaussian), member) in reached.iter_mut().zip(likeliest).zip(0..) {
             let [distance] = self.distances(simd, gaussian, tile, [member]);
             *reached = self.log_peaks[gaussian] - 0.5 * distance.reduce_sum();
         }
-        pruner.candidates(
-            simd,
-            bounds,
-            members.start,
-            reached,
-            &posteriors.gaps,
-            &mut posteriors.masks,
-        );
+        pruner.candidates(simd, bounds, reached, &posteriors.gaps, &mut posteriors.masks);
     }
 
     /// Gives each marked pair its exact log term, and the rest of its Gaussian's tile −∞.
-    /// Returns the number of terms that it worked out.
+    /// Returns the number of terms that it worked out. Meanwhile `upcoming` is brought into cache.
     #[inline(always)]
     pub fn evaluate<S: Simd>(
         &self,
         simd: S,
         tile: &[TileColumn],
+        upcoming: [&[Vector]; 2],
         posteriors: &mut Posteriors,
     ) -> usize {
         posteriors.list_active(simd);
@@ -113,11 +108,11 @@ impl Mixture {
         let (quads, owners) = (&quads[..count], &owners[..count]);
         // A length that is known when compiling unrolls the products.
         match self.width {
-            3 => self.evaluate_quads(simd, &tile[..3], quads, owners, terms),
-            4 => self.evaluate_quads(simd, &tile[..4], quads, owners, terms),
-            5 => self.evaluate_quads(simd, &tile[..5], quads, owners, terms),
-            6 => self.evaluate_quads(simd, &tile[..6], quads, owners, terms),
-            _ => self.evaluate_quads(simd, tile, quads, owners, terms),
+            3 => self.evaluate_quads(simd, &tile[..3], upcoming, quads, owners, terms),
+            4 => self.evaluate_quads(simd, &tile[..4], upcoming, quads, owners, terms),
+            5 => self.evaluate_quads(simd, &tile[..5], upcoming, quads, owners, terms),
+            6 => self.evaluate_quads(simd, &tile[..6], upcoming, quads, owners, terms),
+            _ => self.evaluate_quads(simd, tile, upcoming, quads, owners, terms),
         }
         4 * count
     }
@@ -127,22 +122,28 @@ impl Mixture {
         &self,
         simd: S,
         tile: &[TileColumn],
+        upcoming: [&[Vector]; 2],
         quads: &[[u8; 4]],
         owners: &[u16],
         terms: &mut [PerDescriptor],
     ) {
-        const BATCH: usize = 32;
+        const BATCH: usize = 16;
         // Short separate loops keep the slow ends of the sums from stalling the next products.
-        let mut partial = [Vector::default(); BATCH];
+        let mut partial = [[f32x16::splat(simd, 0.0); 4]; BATCH];
         let mut distances = [Vector::default(); BATCH / 4];
+        let mut upcoming = upcoming.map(<[Vector]>::iter);
         for (owners, quads) in owners.chunks(BATCH).zip(quads.chunks(BATCH)) {
             for ((partial, &gaussian), &quad) in partial.iter_mut().zip(owners).zip(quads) {
-                partial.store(sum_fours(self.distances(simd, gaussian.into(), tile, quad)));
+                for line in upcoming.iter_mut().filter_map(Iterator::next) {
+                    prefetch(simd, line);
+                }
+                *partial = self.distances(simd, gaussian.into(), tile, quad);
             }
-            for (distances, [a, b, c, d]) in distances.iter_mut().zip(partial.as_chunks().0) {
-                let sums = sum_fours([a.load(simd), b.load(simd), c.load(simd), d.load(simd)]);
+            for (distances, &partial) in
+                distances.iter_mut().zip(partial.as_flattened().as_chunks().0)
+            {
                 // An overflow must reach the sums, where it is reported, rather than vanish as −∞.
-                distances.store(sums.min(f32::MAX));
+                distances.store(sum_each(partial).min(f32::MAX));
             }
             let distances = floats(&distances).as_chunks::<4>().0;
             for ((distances, &gaussian), quad) in distances.iter().zip(owners).zip(quads) {
@@ -171,7 +172,13 @@ impl Mixture {
         posteriors.terms.fill(PerDescriptor::default());
         let zero = f32x16::splat(simd, 0.0);
         let mut values = [PerDescriptor::default(); LANES];
+        posteriors.earlier.clear();
         for (index, column) in tile.iter().enumerate() {
+            // One running sum over thousands of dimensions would round too coarsely.
+            if index > 0 && index % LANES == 0 {
+                posteriors.earlier.resize(self.gaussians(), PerDescriptor::default());
+                move_into(&mut posteriors.earlier, &mut posteriors.terms);
+            }
             for (quarter, vectors) in column.as_chunks::<LANES>().0.iter().enumerate() {
                 let mut square = [zero; LANES];
                 for (row, vector) in square.iter_mut().zip(vectors) {
@@ -198,6 +205,7 @@ impl Mixture {
                 }
             }
         }
+        move_into(&mut posteriors.terms, &mut posteriors.earlier);
         let lanes = f32x16::from_fn(simd, |lane| lane as f32);
         for (terms, &log_peak) in posteriors.terms.iter_mut().zip(&self.log_peaks) {
             for (quarter, terms) in terms.iter_mut().enumerate() {
@@ -313,23 +321,47 @@ impl Mixture {
         &self,
         simd: S,
         tile: &[TileColumn],
-        posteriors: &Posteriors,
+        posteriors: &mut Posteriors,
         sums: &mut Sums,
     ) {
-        let mut slots = [0; TILE_ROWS];
-        for gaussian in posteriors.active.iter().copied().map(usize::from) {
-            let count = list_bits(simd, posteriors.masks[gaussian], &mut slots);
-            let members = &slots[..count];
+        let Posteriors { masks, active, terms, quads, .. } = posteriors;
+        // The masses and the lists come first, so that the products need not wait for them.
+        let (slots, mut listed) = (quads.as_flattened_mut(), 0);
+        for active in active.chunks(LANES) {
+            let mut masses = [f32x16::splat(simd, 0.0); LANES];
+            for (mass, &gaussian) in masses.iter_mut().zip(active) {
+                let [a, b, c, d] = &terms[usize::from(gaussian)];
+                *mass = a.load(simd) + b.load(simd) + (c.load(simd) + d.load(simd));
+                listed += list_bits(simd, masks[usize::from(gaussian)], &mut slots[listed..]);
+            }
+            for (mass, &gaussian) in sum_each(masses).to_array().into_iter().zip(active) {
+                sums.mass[usize::from(gaussian)] += mass;
+            }
+        }
+        let mut slots = &slots[..];
+        for gaussian in active.iter().copied().map(usize::from) {
+            let members;
+            (members, slots) = slots.split_at(masks[gaussian].count_ones() as usize);
             sums.add_moments(
                 simd,
                 self,
                 gaussian,
                 tile,
                 members,
-                bytemuck::cast_ref(&posteriors.terms[gaussian]),
+                bytemuck::cast_ref(&terms[gaussian]),
             );
         }
     }
+}
+
+/// Adds `terms` to `sums`, and leaves them zero.
+#[inline(always)]
+fn move_into(sums: &mut [PerDescriptor], terms: &mut [PerDescriptor]) {
+    let terms = floats_mut(terms.as_flattened_mut());
+    floats_mut(sums.as_flattened_mut())
+        .iter_mut()
+        .zip(terms)
+        .for_each(|(sum, term)| *sum += std::mem::take(term));
 }
 
 impl Posteriors {

@@ -48,6 +48,11 @@ type Window = [u16; (1 << 16) + I16_LANES];
 #[repr(C, align(64))]
 struct GroupBound([[i16; I16_LANES]; I16_VECTORS]);
 
+/// One group's bounds for each descriptor of a tile.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct TileBound([GroupBound; TILE_ROWS]);
+
 /// The tables for one mixture.
 pub struct Pruner {
     centre: Vec<Vector>,
@@ -67,9 +72,9 @@ pub struct Pruner {
 pub struct Bounds {
     /// `[vector, descriptor]`: where each value's row lies in the vector's [`Window`].
     offsets: Vec<[u16; LANES]>,
-    /// `[group, descriptor]`.
-    groups: Vec<GroupBound>,
-    count: usize,
+    /// `[tile, group]`.
+    tiles: Vec<TileBound>,
+    groups: usize,
 }
 
 impl Pruner {
@@ -126,9 +131,10 @@ impl Pruner {
     #[inline(always)]
     pub fn bound<S: Simd>(&self, simd: S, tiles: &[TileColumn], count: usize, bounds: &mut Bounds) {
         let width = self.centre.len();
-        bounds.count = count;
+        bounds.groups = self.start.len();
         bounds.offsets.resize(width * count, Default::default());
-        bounds.groups.resize(self.start.len() * count, GroupBound::zeroed());
+        let needed = count.div_ceil(TILE_ROWS) * bounds.groups;
+        bounds.tiles.resize_with(bounds.tiles.len().max(needed), TileBound::zeroed);
         for (vector, offsets) in bounds.offsets.chunks_exact_mut(count).enumerate() {
             let (centre, scale) = (self.centre[vector].load(simd), self.scale[vector].load(simd));
             for (offsets, tile) in offsets.chunks_mut(TILE_ROWS).zip(tiles.chunks(width)) {
@@ -137,30 +143,32 @@ impl Pruner {
                 }
             }
         }
-        for (group, bound) in bounds.groups.chunks_exact_mut(count).enumerate() {
+        for group in 0..bounds.groups {
             for (vector, offsets) in bounds.offsets.chunks_exact(count).enumerate() {
                 let rest: &[u16] = bytemuck::cast_slice(&self.table[group * width + vector..]);
                 let window = rest.first_chunk().expect("the table is padded");
                 let start = (vector == 0).then_some(&self.start[group]);
-                let next = self.table[group * width + vector + 1].as_flattened();
-                for (index, (bound, offsets)) in bound.iter_mut().zip(offsets).enumerate() {
-                    if let Some(row) = next.get(index) {
-                        prefetch(simd, row);
+                let mut next = self.table[group * width + vector + 1].as_flattened().iter();
+                let tiles = bounds.tiles[group..].iter_mut().step_by(bounds.groups);
+                for (tile, offsets) in tiles.zip(offsets.chunks(TILE_ROWS)) {
+                    for (bound, offsets) in tile.0.iter_mut().zip(offsets) {
+                        if let Some(row) = next.next() {
+                            prefetch(simd, row);
+                        }
+                        add_rows(simd, window, offsets, start, bound);
                     }
-                    add_rows(simd, window, offsets, start, bound);
                 }
             }
         }
     }
 
-    /// For the tile of descriptors from `first`, marks in each Gaussian's mask those for which it
+    /// For one tile of descriptors, marks in each Gaussian's mask those for which it
     /// may matter, given a log term that each descriptor is known to reach and the present `gaps`.
     #[inline(always)]
     pub fn candidates<S: Simd>(
         &self,
         simd: S,
-        bounds: &Bounds,
-        first: usize,
+        bounds: &[TileBound],
         reached: &[f32],
         gaps: &[f32],
         masks: &mut [u64],
@@ -171,7 +179,7 @@ impl Pruner {
             *limit = ((self.top - reached + 1e-4 * (self.top.abs() + reached.abs())) * self.steps
                 + 1.0) as i16;
         }
-        let groups = bounds.groups.chunks_exact(bounds.count).zip(masks.chunks_mut(GROUP));
+        let groups = bounds.iter().zip(masks.chunks_mut(GROUP));
         for ((bound, masks), (gaps, widest)) in
             groups.zip(gaps.chunks(GROUP).zip(self.gaps.chunks(GROUP)))
         {
@@ -182,7 +190,7 @@ impl Pruner {
                 *steps = whole_part((widest - gap) * self.steps) as i16;
             }
             let mut beyond = [[[0; I16_LANES]; I16_VECTORS]; TILE_ROWS / 16];
-            let quarters = bound[first..][..reached.len()].chunks(16).zip(limits.chunks(16));
+            let quarters = bound.0[..reached.len()].chunks(16).zip(limits.chunks(16));
             for (beyond, (bound, limits)) in beyond.iter_mut().zip(quarters) {
                 let mut bits = [i16x32::splat(simd, 0); I16_VECTORS];
                 for (bound, &limit) in bound.iter().zip(limits).rev() {
@@ -205,21 +213,26 @@ impl Pruner {
 }
 
 impl Bounds {
-    /// The Gaussian with the highest bound for one descriptor; of several, the first.
-    #[inline(always)]
-    pub fn likeliest<S: Simd>(&self, simd: S, descriptor: usize) -> usize {
-        let mut gaussians = i16x32::from_fn(simd, |lane| lane as i16);
-        let (mut least, mut holders) = (i16x32::splat(simd, i16::MAX), gaussians);
-        for bound in self.groups[descriptor..].iter().step_by(self.count) {
-            for bound in &bound.0 {
-                let bound = i16x32::load_array_ref(simd, bound);
-                holders = bound.simd_lt(least).select(gaussians, holders);
-                least = least.min(bound);
-                gaussians += I16_LANES as i16;
-            }
-        }
-        least.simd_eq(least.reduce_min()).select(holders, gaussians).reduce_min() as usize
+    /// Those of one tile, for each group; none if it is past the last.
+    pub fn tile(&self, index: usize) -> &[TileBound] {
+        self.tiles.get(index * self.groups..(index + 1) * self.groups).unwrap_or_default()
     }
+}
+
+/// The Gaussian with the highest bound for one descriptor of a tile; of several, the first.
+#[inline(always)]
+pub fn likeliest<S: Simd>(simd: S, bounds: &[TileBound], member: usize) -> usize {
+    let mut gaussians = i16x32::from_fn(simd, |lane| lane as i16);
+    let (mut least, mut holders) = (i16x32::splat(simd, i16::MAX), gaussians);
+    for group in bounds {
+        for bound in &group.0[member].0 {
+            let bound = i16x32::load_array_ref(simd, bound);
+            holders = bound.simd_lt(least).select(gaussians, holders);
+            least = least.min(bound);
+            gaussians += I16_LANES as i16;
+        }
+    }
+    least.simd_eq(least.reduce_min()).select(holders, gaussians).reduce_min() as usize
 }
 
 /// Adds the rows that one vector of a descriptor picks.

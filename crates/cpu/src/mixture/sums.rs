@@ -39,7 +39,7 @@ impl Sums {
         add(floats_mut(self.moments.as_flattened_mut()), floats(other.moments.as_flattened()));
     }
 
-    /// Adds the `members` of a tile to one Gaussian. The others' posteriors are zero.
+    /// Adds the `members` of a tile to one Gaussian's moments.
     #[inline(always)]
     pub fn add_moments<S: Simd>(
         &mut self,
@@ -50,11 +50,6 @@ impl Sums {
         members: &[u8],
         posteriors: &[f32; TILE_ROWS],
     ) {
-        let mut mass = f32x16::splat(simd, 0.0);
-        for posteriors in posteriors.as_chunks::<LANES>().0 {
-            mass += f32x16::load_array_ref(simd, posteriors);
-        }
-        self.mass[gaussian] += mass.reduce_sum();
         let parameters = mixture.parameters(gaussian);
         let moments = &mut self.moments[gaussian * parameters.len()..][..parameters.len()];
         for (start, length) in runs(parameters.len(), if mixture.level.wide { 6 } else { 3 }) {

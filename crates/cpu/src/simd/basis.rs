@@ -7,7 +7,7 @@ use ndarray::ArrayView2;
 
 use super::dot::{add_dot, pack};
 use super::level::SimdLevel;
-use super::maths::sum_fours;
+use super::maths::{sum_fours, sum_to_four};
 use super::product::{ROWS, add_product, panels};
 use super::vector::{LANES, Vector, prefetch, runs};
 
@@ -194,7 +194,7 @@ fn quantise<S: Simd>(simd: S, inputs: &mut [[Vector; ROWS]]) -> Option<[f32; ROW
     }
     let ([a, b, c, d, e, f], [g, h]) = (squares, changes);
     let squares =
-        sum_fours([sum_fours([a, b, c, d]), sum_fours([e, f, g, h]), zero, zero]).split().0;
+        sum_fours([sum_to_four([a, b, c, d]), sum_to_four([e, f, g, h]), zero, zero]).split().0;
     let [first, .., last, first_change, last_change] = squares.to_array();
     if first_change <= ALIKE.powi(2) * first || last_change <= ALIKE.powi(2) * last {
         return None;

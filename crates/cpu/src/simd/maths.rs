@@ -1,7 +1,7 @@
 //! Exponentials, horizontal sums, bit scans and transposes.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{f32x16, i32x16, u8x64};
+use fearless_simd::{f32x4, f32x16, i32x16, mask8x64, u8x64};
 
 /// Adding this rounds to an integer, and leaves that integer in the low bits.
 pub const ROUNDER: f32 = 12_582_912.0;
@@ -27,15 +27,14 @@ pub fn exp<S: Simd>(x: f32x16<S>) -> f32x16<S> {
 pub fn sum_each<S: Simd>(vectors: [f32x16<S>; 16]) -> f32x16<S> {
     let [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p] = vectors;
     sum_fours([
-        sum_fours([a, b, c, d]),
-        sum_fours([e, f, g, h]),
-        sum_fours([i, j, k, l]),
-        sum_fours([m, n, o, p]),
+        sum_to_four([a, b, c, d]),
+        sum_to_four([e, f, g, h]),
+        sum_to_four([i, j, k, l]),
+        sum_to_four([m, n, o, p]),
     ])
 }
 
-/// Each lane of the result is the sum of four lanes of `vectors`. Two rounds of this leave the sums of
-/// sixteen vectors, in order.
+/// Each lane of the result is the sum of four neighbouring lanes of `vectors`, in order.
 #[inline(always)]
 pub fn sum_fours<S: Simd>([a, b, c, d]: [f32x16<S>; 4]) -> f32x16<S> {
     #[inline(always)]
@@ -46,10 +45,35 @@ pub fn sum_fours<S: Simd>([a, b, c, d]: [f32x16<S>; 4]) -> f32x16<S> {
     sum_pairs(sum_pairs(a, b), sum_pairs(c, d))
 }
 
+/// Each vector's lanes, summed into four in any way.
+#[inline(always)]
+pub fn sum_to_four<S: Simd>(vectors: [f32x16<S>; 4]) -> f32x16<S> {
+    #[inline(always)]
+    fn fold<S: Simd>(vector: f32x16<S>) -> f32x4<S> {
+        let (low, high) = (vector.split().0 + vector.split().1).split();
+        low + high
+    }
+    let [a, b, c, d] = vectors;
+    if is_avx512(a.simd) {
+        sum_fours(vectors)
+    } else {
+        fold(a).combine(fold(b)).combine(fold(c).combine(fold(d)))
+    }
+}
+
+/// Whether any permutation of a vector's lanes is one instruction.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+fn is_avx512<S: Simd>(simd: S) -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return simd.level().as_avx512().is_some();
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
 /// Lists the set bits' positions without branching, and returns their number. Any of the first 64
 /// `slots` may be overwritten.
 #[inline(always)]
-#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
 pub fn list_bits<S: Simd>(simd: S, mask: u64, slots: &mut [u8]) -> usize {
     const POSITIONS: [u64; 256] = {
         let mut table = [0; 256];
@@ -61,10 +85,9 @@ pub fn list_bits<S: Simd>(simd: S, mask: u64, slots: &mut [u8]) -> usize {
         table
     };
     let slots = &mut slots[..64];
-    #[cfg(target_arch = "x86_64")]
-    if simd.level().as_avx512().is_some() {
+    if is_avx512(simd) {
         let positions = u8x64::from_fn(simd, |lane| lane as u8);
-        positions.compress(fearless_simd::mask8x64::from_bitmask(simd, mask)).store_slice(slots);
+        positions.compress(mask8x64::from_bitmask(simd, mask)).store_slice(slots);
         return mask.count_ones() as usize;
     }
     let mut count = 0;
