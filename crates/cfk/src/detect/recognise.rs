@@ -21,3 +21,38 @@ pub fn recognise(encoder: &Encoder, crops: &[Frame]) -> Result<Vec<Option<Predic
         Err(other) => Err(other),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use cfk_core::Precision;
+    use cfk_vision::samples;
+
+    use super::*;
+    use crate::device::engine::Engine;
+    use crate::device::options::Device;
+    use crate::input::source::InMemory;
+    use crate::job::options::Job;
+    use crate::train::settings::overrides::Overrides;
+
+    #[test]
+    fn a_crop_that_cannot_be_classified_costs_the_others_nothing() {
+        let mut crops = Vec::from_iter((0..6).map(|seed| samples::frame(30, 30, seed)));
+        let source = InMemory::new(&crops).with_labels(&["a", "b"].repeat(3)).unwrap();
+        let small = Overrides {
+            image_size: Some(24),
+            patch_size: Some(5),
+            filters: Some(12),
+            dimensions: Some(7),
+            gaussians: Some(3),
+            patches: Some(2000),
+            ..Overrides::default()
+        };
+        let engine = Engine::new(Device::Cpu, Precision::Fast).unwrap();
+        let trained = engine.train(&source, &small.training().unwrap(), Job::default()).unwrap();
+        let encoder = engine.encoder(&trained.model).unwrap();
+        let mut expected = recognise(&encoder, &crops).unwrap();
+        assert!(expected.iter().flatten().count() > 1);
+        (crops[4], expected[4]) = (Frame::default(), None);
+        assert_eq!(recognise(&encoder, &crops).unwrap(), expected);
+    }
+}
