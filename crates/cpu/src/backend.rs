@@ -59,7 +59,8 @@ impl Backend for CpuBackend {
         filters: &FilterBank,
         pca: &Pca,
     ) -> Result<Box<dyn Describer>> {
-        Ok(Box::new(Layer::new(self.level, Arithmetic::Float, settings, filters, pca)))
+        let arithmetic = Arithmetic::fastest(self.level, self.precision);
+        Ok(Box::new(Layer::new(self.level, arithmetic, settings, filters, pca)))
     }
 
     fn set_encoder(&self, model: &FisherModel) -> Result<Box<dyn SetEncoder>> {

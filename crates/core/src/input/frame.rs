@@ -31,6 +31,7 @@ pub struct Frame {
 
 impl Frame {
     /// Whether a depth value is a distance, rather than a hole.
+    #[inline]
     pub fn is_distance(depth: f32) -> bool {
         depth > 0.0 && depth.is_finite()
     }

@@ -59,6 +59,8 @@ pub struct Strip {
     moments: [Vec<f64>; 2],
     /// `[point, piece]` after one spare. Only the first [`ROWS`] values of each count.
     tiles: Vec<[f32; COVERED]>,
+    /// The points at which every tile is zero, as nearly all are on a wall or a saturated background.
+    zeros: [bool; POINTS],
     /// `[tile, vector of filters]`.
     products: Vec<[Vector; POINTS]>,
 }
@@ -189,6 +191,9 @@ impl Filters {
         let vectors = self.bias.len();
         strip.products.resize_with(ROWS * WIDE, Default::default);
         self.transform_tiles(simd, group, strip);
+        for (zero, tiles) in strip.zeros.iter_mut().zip(strip.tiles[1..].chunks(self.depth())) {
+            *zero = tiles.iter().all(|tiles| tiles[..ROWS].iter().all(|&value| value == 0.0));
+        }
         let paired = if wide { vectors - vectors % WIDE } else { 0 };
         for first in (0..paired).step_by(WIDE) {
             self.respond_vectors::<S, WIDE>(simd, group, first, strip, rows);
@@ -255,6 +260,7 @@ impl Filters {
             }
             let mut sums = [[f32x16::splat(simd, 0.0); WIDTH]; ROWS];
             let end = (step + depth).min(tiles.len());
+            step = if strip.zeros[point] { end } else { step };
             while step < end {
                 add_product(
                     simd,

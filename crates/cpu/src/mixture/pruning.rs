@@ -176,8 +176,8 @@ impl Pruner {
         let mut limits = [0; TILE_ROWS];
         for (limit, reached) in limits.iter_mut().zip(reached) {
             // The margin covers the rounding of the exact terms.
-            *limit = ((self.top - reached + 1e-4 * (self.top.abs() + reached.abs())) * self.steps
-                + 1.0) as i16;
+            let below = self.top - reached + 1e-4 * (self.top.abs() + reached.abs());
+            *limit = whole_part((below * self.steps + 1.0).min(i16::MAX.into()).max(0.0)) as i16;
         }
         let groups = bounds.iter().zip(masks.chunks_mut(GROUP));
         for ((bound, masks), (gaps, widest)) in

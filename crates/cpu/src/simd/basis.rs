@@ -27,18 +27,22 @@ pub enum Arithmetic {
 }
 
 impl Arithmetic {
+    /// The faster one that keeps the outputs themselves within the tolerance.
+    pub fn fastest(level: SimdLevel, precision: Precision) -> Self {
+        if precision == Precision::Fast && level.has_integer_dot() {
+            Self::Integer
+        } else {
+            Self::Float
+        }
+    }
+
     /// The faster one that is right for descriptors of `gmm`, made from `filters` normalised responses.
     pub fn choose(level: SimdLevel, precision: Precision, filters: usize, gmm: &Gmm) -> Self {
         // Rounding moves an output by this fraction of the input's length, which is about √filters.
         const ERROR: f64 = 1e-5;
         let least_sigma = gmm.variances().fold(f32::MAX, |least, &each| least.min(each)).sqrt();
         let shift = ERROR * (filters as f64).sqrt() / f64::from(least_sigma);
-        if precision == Precision::Fast && level.has_integer_dot() && shift < precision.tolerance()
-        {
-            Self::Integer
-        } else {
-            Self::Float
-        }
+        if shift < precision.tolerance() { Self::fastest(level, precision) } else { Self::Float }
     }
 }
 

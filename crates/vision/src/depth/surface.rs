@@ -1,8 +1,10 @@
 //! The surface that a depth image shows: its points and its normals.
 
+use std::ops::MulAssign;
+
 use cfk_core::Intrinsics;
 use cfk_core::constants::BUILT_IN;
-use ndarray::{Array2, Array3, ArrayView2};
+use ndarray::{Array1, Array2, Array3, ArrayView2, Axis};
 
 const SMOOTHING_SIGMA: f32 = BUILT_IN.smoothing_sigma;
 const SMOOTHING_RADIUS: usize = BUILT_IN.smoothing_radius;
@@ -24,14 +26,13 @@ pub fn back_project(
 ) -> Array3<f32> {
     let (height, width) = depth.dim();
     let [left, top] = camera.origin(corner, width, height);
-    Array3::from_shape_fn((3, height, width), |(axis, row, column)| {
-        let ray = match axis {
-            0 => (column as f32 + left) / camera.fx,
-            1 => (row as f32 + top) / camera.fy,
-            _ => 1.0,
-        };
-        ray * depth[[row, column]]
-    })
+    let across = Array1::from_shape_fn(width, |column| (column as f32 + left) / camera.fx);
+    let down = Array2::from_shape_fn((height, 1), |(row, _)| (row as f32 + top) / camera.fy);
+    let mut points = Array3::zeros((3, height, width));
+    points.assign(&depth);
+    points.index_axis_mut(Axis(0), 0).mul_assign(&across);
+    points.index_axis_mut(Axis(0), 1).mul_assign(&down);
+    points
 }
 
 /// The `[3, height, width]` normals of a depth image without holes, as (n + 1) · 127.5.
@@ -43,24 +44,33 @@ pub fn normals(
 ) -> Array3<f32> {
     let (height, width) = depth.dim();
     let points = back_project(smooth(depth).view(), camera, corner);
-    let mut normals = Array3::zeros(points.dim());
+    let points = points.as_slice().expect("the points are row-major");
+    let line = |axis: usize, row: usize| &points[(axis * height + row) * width..][..width];
+    let mut normals = [(); 3].map(|()| vec![0.0; height * width]);
+    let mut padded = [(); 3].map(|()| vec![0.0; width + 2]);
     for row in 0..height {
-        let (above, below) = (row.saturating_sub(1), (row + 1).min(height - 1));
+        for (axis, padded) in padded.iter_mut().enumerate() {
+            padded[1..=width].copy_from_slice(line(axis, row));
+            (padded[0], padded[width + 1]) = (padded[1], padded[width]);
+        }
+        // Slices of one length let the loop vectorise.
+        let [left, right] =
+            [0, 2].map(|first| padded.each_ref().map(|line| &line[first..][..width]));
+        let [above, below] = [row.saturating_sub(1), (row + 1).min(height - 1)]
+            .map(|row| [line(0, row), line(1, row), line(2, row)]);
+        let [x, y, z] = normals.each_mut().map(|plane| &mut plane[row * width..][..width]);
         for column in 0..width {
-            let (left, right) = (column.saturating_sub(1), (column + 1).min(width - 1));
-            let u = [0, 1, 2].map(|axis| points[[axis, row, right]] - points[[axis, row, left]]);
-            let v =
-                [0, 1, 2].map(|axis| points[[axis, below, column]] - points[[axis, above, column]]);
+            let change = |from: [&[f32]; 3], to: [&[f32]; 3], axis: usize| {
+                to[axis][column] - from[axis][column]
+            };
+            let (u, v) = (|axis| change(left, right, axis), |axis| change(above, below, axis));
             let n =
-                [u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0]];
-            let length =
-                n.iter().map(|value| value * value).sum::<f32>().sqrt().max(f32::MIN_POSITIVE);
-            for axis in 0..3 {
-                normals[[axis, row, column]] = (n[axis] / length + 1.0) * 127.5;
-            }
+                [u(1) * v(2) - u(2) * v(1), u(2) * v(0) - u(0) * v(2), u(0) * v(1) - u(1) * v(0)];
+            let length = (n[0] * n[0] + n[1] * n[1] + n[2] * n[2]).sqrt().max(f32::MIN_POSITIVE);
+            [x[column], y[column], z[column]] = n.map(|value| (value / length + 1.0) * 127.5);
         }
     }
-    normals
+    Array3::from_shape_vec((3, height, width), normals.concat()).expect("three whole planes")
 }
 
 /// A Gaussian blur that repeats the border. It sums differences from the centre, so a flat
