@@ -6,6 +6,7 @@ mod parameters;
 mod posteriors;
 mod pruning;
 mod sums;
+mod terms;
 mod tile;
 
 pub use accumulator::{Accumulator, Buffers, Source};
