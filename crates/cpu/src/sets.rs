@@ -53,8 +53,10 @@ impl SetEncoder for Sets {
                 &self.accumulator.mixture,
                 &self.settings,
                 &[&self.accumulator.accumulate(&descriptors, &self.buffers)],
+                0.0,
                 vector,
             )
+            .map(drop)
         })
     }
 }

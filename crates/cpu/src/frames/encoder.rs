@@ -1,7 +1,7 @@
 //! Convolutional Fisher kernels: the stages put together.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use cfk_core::{
@@ -23,6 +23,9 @@ use crate::simd::{Arithmetic, SimdLevel, prefetch};
 const STAGES: [&str; 4] =
     ["filters and PCA", "local normalisation and cuts", "posteriors and sums", "Fisher vectors"];
 
+/// The largest estimated error of a vector that integers may leave. Real errors reach 1.5 times it.
+const MOST_ROUNDING_ERROR: f32 = 4e-3;
+
 /// The pixels of each cell of the pyramid.
 type Cells = [Vec<u32>; CELLS];
 
@@ -39,9 +42,19 @@ pub struct Frames {
 }
 
 struct Kernels {
+    fastest: Layers,
+    /// In float32, for the frames on which the fastest round too coarsely.
+    exact: OnceLock<Layers>,
+    part: ModalityModel,
+    accumulator: Accumulator,
+}
+
+/// From planes to descriptors.
+struct Layers {
     layer: Layer,
     pooling: Option<Pooling>,
-    accumulator: Accumulator,
+    /// How far integers move each value of a descriptor; 0 in float32.
+    rounding: f32,
 }
 
 impl Kernels {
@@ -51,13 +64,16 @@ impl Kernels {
         settings: &CfkSettings,
         part: &ModalityModel,
     ) -> Self {
-        let arithmetic = Arithmetic::choose(level, precision, settings.filters, &part.gmm);
-        let pooling = (part.blocks.as_ref())
-            .map(|second| Pooling::new(level, arithmetic, settings.side(), [&part.pca, second]));
-        let pca = if pooling.is_some() { &Pca::identity(settings.filters) } else { &part.pca };
+        // A lower power than the square root would magnify the rounding beyond its estimate.
+        let arithmetic = if settings.alpha < 0.5 {
+            Arithmetic::Float
+        } else {
+            Arithmetic::fastest(level, precision)
+        };
         Self {
-            layer: Layer::new(level, arithmetic, settings, &part.filters, pca),
-            pooling,
+            fastest: Layers::new(level, arithmetic, settings, part),
+            exact: OnceLock::new(),
+            part: part.clone(),
             accumulator: Accumulator::new(Mixture::new(
                 level,
                 precision,
@@ -68,14 +84,40 @@ impl Kernels {
     }
 }
 
+impl Layers {
+    fn new(
+        level: SimdLevel,
+        arithmetic: Arithmetic,
+        settings: &CfkSettings,
+        part: &ModalityModel,
+    ) -> Self {
+        let pooling = (part.blocks.as_ref())
+            .map(|second| Pooling::new(level, arithmetic, settings.side(), [&part.pca, second]));
+        let pca = if pooling.is_some() { &Pca::identity(settings.filters) } else { &part.pca };
+        // Normalised responses have about unit variance.
+        let rounding = match arithmetic {
+            Arithmetic::Float => 0.0,
+            Arithmetic::Integer => Arithmetic::INTEGER_ERROR * (settings.filters as f32).sqrt(),
+        };
+        Self {
+            layer: Layer::new(level, arithmetic, settings, &part.filters, pca),
+            pooling,
+            rounding,
+        }
+    }
+}
+
 impl Frames {
     pub fn new(level: SimdLevel, precision: Precision, model: &CfkModel) -> Self {
         let settings = model.settings.clone();
         let kernels: Vec<_> = (model.modalities.par_iter())
             .map(|part| Kernels::new(level, precision, &settings, part))
             .collect();
-        let stride =
-            if settings.blocks { settings.lattice().side } else { kernels[0].layer.stride() };
+        let stride = if settings.blocks {
+            settings.lattice().side
+        } else {
+            kernels[0].fastest.layer.stride()
+        };
         Self {
             grid_cells: members(&pyramid::grid_cells(&settings), settings.lattice().side, stride),
             stride,
@@ -135,8 +177,30 @@ impl Frames {
         vector: &mut [f32],
         finished: &mut dyn FnMut(usize),
     ) -> Result<()> {
-        let (modality, Kernels { layer, pooling, accumulator }) =
-            (self.modalities[part], &self.kernels[part]);
+        let Kernels { fastest, exact, part: model, accumulator } = &self.kernels[part];
+        let mut encode =
+            |layers| self.encode_with(layers, part, planes, point_cells, vector, finished);
+        // Rounding shows where terms cancel, as when a mixture was fitted to copies of this very frame.
+        if encode(fastest)? > MOST_ROUNDING_ERROR {
+            let level = accumulator.mixture.level;
+            encode(
+                exact.get_or_init(|| Layers::new(level, Arithmetic::Float, &self.settings, model)),
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Returns an estimate of the relative error that the layers' rounding leaves in the vector.
+    fn encode_with(
+        &self,
+        Layers { layer, pooling, rounding }: &Layers,
+        part: usize,
+        planes: &Planes,
+        point_cells: Option<&Cells>,
+        vector: &mut [f32],
+        finished: &mut dyn FnMut(usize),
+    ) -> Result<f32> {
+        let (modality, accumulator) = (self.modalities[part], &self.kernels[part].accumulator);
         let (maps, pooled) = &mut *self.maps.lend();
         layer.project(planes.input(modality, self.settings.image_size)?, maps);
         finished(0);
@@ -153,14 +217,14 @@ impl Frames {
         let sums: Vec<_> = cells.par_iter().map(accumulate).collect();
         finished(2);
         let (bins, fisher) = (self.settings.bins(), self.settings.fisher());
-        vector.par_chunks_mut(vector.len() / bins.len()).zip(bins).try_for_each(
-            |(vector, cells)| {
-                let cells: Vec<_> = cells.iter().map(|&cell| &*sums[cell]).collect();
-                fisher::write(&accumulator.mixture, &fisher, &cells, vector)
-            },
-        )?;
+        let write = |(vector, cells): (_, &&[usize])| {
+            let cells: Vec<_> = cells.iter().map(|&cell| &*sums[cell]).collect();
+            fisher::write(&accumulator.mixture, &fisher, &cells, *rounding, vector)
+        };
+        let vectors = vector.par_chunks_mut(vector.len() / bins.len()).zip(bins);
+        let errors: Vec<f32> = vectors.map(write).collect::<Result<_>>()?;
         finished(3);
-        Ok(())
+        Ok((errors.iter().map(|error| error * error).sum::<f32>() / bins.len() as f32).sqrt())
     }
 }
 
@@ -238,5 +302,42 @@ impl Source for Cell<'_> {
             }
             self.layer.read(simd, self.maps, pixel, descriptor);
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use cfk_core::{Describer, Gmm};
+    use cfk_reference::samples::{self, SPARSE};
+    use ndarray::{Axis, array};
+
+    use super::*;
+
+    #[test]
+    fn a_frame_whose_terms_cancel_is_encoded_again_in_float32() -> Result<()> {
+        let (level, usual) = (SimdLevel::best(), CfkSettings::default());
+        let settings = CfkSettings {
+            image_size: 30,
+            filters: 40,
+            dimensions: 20,
+            gaussians: 1,
+            pyramid: false,
+            ..usual
+        };
+        let mut model = samples::cfk_model(&settings, &[Modality::Gray], SPARSE, 1);
+        let planes = [1, 2].map(|seed| samples::planes(&settings, seed));
+        let part = &mut model.modalities[0];
+        let layer = Layers::new(level, Arithmetic::Float, &settings, part).layer;
+        let own = layer.describe(planes[0].input(Modality::Gray, settings.image_size)?)?;
+        let (mean, variance) = (own.mean_axis(Axis(0)).unwrap(), 1.1 * own.var_axis(Axis(0), 0.0));
+        part.gmm = Gmm::new(array![1.0], mean.insert_axis(Axis(0)), variance.insert_axis(Axis(0)))?;
+
+        let [mut fast, mut exact] = [(); 2].map(|()| vec![0.0; 2 * model.row_len()]);
+        Frames::new(level, Precision::Fast, &model).encode_planes(&planes, &mut fast)?;
+        Frames::new(level, Precision::F32, &model).encode_planes(&planes, &mut exact)?;
+        let other = model.row_len();
+        assert_eq!(fast[..other], exact[..other]);
+        assert_eq!(fast[other..] != exact[other..], level.has_integer_dot());
+        Ok(())
     }
 }

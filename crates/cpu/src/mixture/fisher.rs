@@ -10,15 +10,18 @@ use super::parameters::Mixture;
 use super::sums::Sums;
 use crate::simd::{LANES, SimdLevel};
 
-/// Writes the vector of the descriptors in all of `cells`.
+/// Writes the vector of the descriptors in all of `cells`. Returns an estimate of its relative error
+/// after a square root, if every value of the descriptors is off by `rounding`, and all in one way.
 pub fn write(
     mixture: &Mixture,
     settings: &FisherSettings,
     cells: &[&Sums],
+    rounding: f32,
     vector: &mut [f32],
-) -> Result<()> {
-    dispatch!(mixture.level.level, simd => gradient(simd, mixture, settings, cells, vector));
-    normalise(mixture.level, settings.alpha, settings.l2, vector)
+) -> Result<f32> {
+    let error = dispatch!(mixture.level.level, simd => gradient(simd, mixture, settings, cells, rounding, vector));
+    normalise(mixture.level, settings.alpha, settings.l2, vector)?;
+    Ok(error)
 }
 
 #[inline(always)]
@@ -27,14 +30,16 @@ fn gradient<S: Simd>(
     mixture: &Mixture,
     settings: &FisherSettings,
     cells: &[&Sums],
+    rounding: f32,
     vector: &mut [f32],
-) {
+) -> f32 {
     let (gaussians, dimensions) = (mixture.gaussians(), mixture.dimensions);
     let inverse_count = cells.iter().map(|cell| cell.count).sum::<f64>().recip() as f32;
     let (by_weight, rest) =
         vector.split_at_mut(usize::from(settings.has_weight_block()) * gaussians);
     let (by_mean, by_variance) =
         rest.split_at_mut(usize::from(settings.mean_block) * gaussians * dimensions);
+    let [mut squared_error, mut squared_length] = [f32x16::splat(simd, 0.0); 2];
     for (gaussian, &weight) in mixture.weights.iter().enumerate() {
         let mass: f32 = cells.iter().map(|cell| cell.mass[gaussian]).sum();
         let scale = inverse_count / weight.sqrt();
@@ -51,14 +56,22 @@ fn gradient<S: Simd>(
             let inverse_sigma = inverse_sigma.load(simd);
             let place = gaussian * dimensions + index * LANES
                 ..gaussian * dimensions + dimensions.min((index + 1) * LANES);
-            store_prefix(first * inverse_sigma * scale, by_mean.get_mut(place.clone()));
-            let spread = (second * inverse_sigma).mul_sub(inverse_sigma, mass);
-            store_prefix(
-                spread * (scale * FRAC_1_SQRT_2 * settings.variance_sign()),
-                by_variance.get_mut(place),
-            );
+            let mean_term = first * inverse_sigma * scale;
+            let variance_term = (second * inverse_sigma).mul_sub(inverse_sigma, mass)
+                * (scale * FRAC_1_SQRT_2 * settings.variance_sign());
+            if rounding > 0.0 {
+                // A change δ moves √v by δ / 2√v, or by √δ where v is smaller.
+                let change = inverse_sigma * (rounding * mass * scale);
+                squared_error += change * change / mean_term.abs().mul_add(4.0, change).max(1e-30);
+                let lengths = mean_term.abs() + variance_term.abs();
+                squared_length +=
+                    inverse_sigma.simd_gt(0.0).select(lengths, f32x16::splat(simd, 0.0));
+            }
+            store_prefix(mean_term, by_mean.get_mut(place.clone()));
+            store_prefix(variance_term, by_variance.get_mut(place));
         }
     }
+    (squared_error.reduce_sum() / squared_length.reduce_sum().max(1e-30)).sqrt()
 }
 
 #[inline(always)]

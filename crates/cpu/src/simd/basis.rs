@@ -1,6 +1,6 @@
 //! Projections, in float32 or in 16-bit integers.
 
-use cfk_core::{Gmm, Precision};
+use cfk_core::Precision;
 use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, f32x16, i32x16};
 use ndarray::ArrayView2;
@@ -27,6 +27,9 @@ pub enum Arithmetic {
 }
 
 impl Arithmetic {
+    /// The fraction of its input's length by which integers move an output of a PCA.
+    pub const INTEGER_ERROR: f32 = 1e-5;
+
     /// The faster one that keeps the outputs themselves within the tolerance.
     pub fn fastest(level: SimdLevel, precision: Precision) -> Self {
         if precision == Precision::Fast && level.has_integer_dot() {
@@ -34,15 +37,6 @@ impl Arithmetic {
         } else {
             Self::Float
         }
-    }
-
-    /// The faster one that is right for descriptors of `gmm`, made from `filters` normalised responses.
-    pub fn choose(level: SimdLevel, precision: Precision, filters: usize, gmm: &Gmm) -> Self {
-        // Rounding moves an output by this fraction of the input's length, which is about √filters.
-        const ERROR: f64 = 1e-5;
-        let least_sigma = gmm.variances().fold(f32::MAX, |least, &each| least.min(each)).sqrt();
-        let shift = ERROR * (filters as f64).sqrt() / f64::from(least_sigma);
-        if shift < precision.tolerance() { Self::fastest(level, precision) } else { Self::Float }
     }
 }
 
