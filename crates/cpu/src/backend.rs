@@ -90,8 +90,10 @@ impl Backend for CpuBackend {
             &FisherSettings { assignment, ..FisherSettings::default() },
         );
         let accumulator = Accumulator::new(mixture);
-        let (descriptors, buffers) =
-            (Descriptors { set, projection: None, likelihood: true }, Buffers::default());
+        let (descriptors, buffers) = (
+            Descriptors { set, projection: None, likelihood: true, may_cancel: false },
+            Buffers::default(),
+        );
         accumulator.accumulate(&descriptors, &buffers).statistics(&accumulator.mixture)
     }
 }

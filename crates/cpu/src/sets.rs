@@ -47,16 +47,19 @@ impl SetEncoder for Sets {
     fn encode(&self, sets: &[DescriptorSet], rows: &mut [f32]) -> Result<()> {
         rows.par_chunks_mut(self.vector_len).zip(sets).try_for_each(|(vector, set)| {
             set.expect_dimensions(self.input_dimensions)?;
-            let descriptors =
-                Descriptors { set, projection: self.projection.as_ref(), likelihood: false };
-            fisher::write(
-                &self.accumulator.mixture,
-                &self.settings,
-                &[&self.accumulator.accumulate(&descriptors, &self.buffers)],
-                0.0,
-                vector,
-            )
-            .map(drop)
+            let (mixture, projection) = (&self.accumulator.mixture, self.projection.as_ref());
+            let accumulate = |may_cancel| {
+                let descriptors = Descriptors { set, projection, likelihood: false, may_cancel };
+                self.accumulator.accumulate(&descriptors, &self.buffers)
+            };
+            let mut sums = accumulate(false);
+            // Gaps narrow from the second tile on.
+            if set.count() > TILE_ROWS
+                && dispatch!(mixture.level.level, simd => sums.cancel(simd, mixture, set.count()))
+            {
+                sums = accumulate(true);
+            }
+            fisher::write(mixture, &self.settings, &[&sums], 0.0, vector).map(drop)
         })
     }
 }
@@ -66,6 +69,7 @@ pub struct Descriptors<'a, 'b> {
     pub set: &'a DescriptorSet<'b>,
     pub projection: Option<&'a Projection>,
     pub likelihood: bool,
+    pub may_cancel: bool,
 }
 
 impl Source for Descriptors<'_, '_> {
@@ -95,6 +99,10 @@ impl Source for Descriptors<'_, '_> {
 
     fn wants_likelihood(&self) -> bool {
         self.likelihood
+    }
+
+    fn may_cancel(&self) -> bool {
+        self.may_cancel
     }
 }
 

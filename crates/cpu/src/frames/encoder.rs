@@ -285,6 +285,12 @@ impl Source for Cell<'_> {
         self.pixels.len()
     }
 
+    fn exact(&self, range: Range<usize>) -> u64 {
+        let Some((_, maps)) = self.pooling else { return 0 };
+        let windows = self.pixels[range].iter();
+        windows.rfold(0, |mask, &window| mask << 1 | u64::from(maps.exact_windows[window as usize]))
+    }
+
     fn read(&self, level: SimdLevel, range: Range<usize>, tile: &mut [TileColumn]) {
         /// Descriptors between asking for one and reading it.
         const AHEAD: usize = 24;

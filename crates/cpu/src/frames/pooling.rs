@@ -42,6 +42,9 @@ pub struct Pooling {
 pub struct PooledMaps {
     tiles: Vec<Vector>,
     projections: Vec<Vector>,
+    exact_tiles: Vec<bool>,
+    /// Whether each was made in float32 throughout.
+    pub exact_windows: Vec<bool>,
 }
 
 impl Pooling {
@@ -75,12 +78,21 @@ impl Pooling {
         let room = |side: usize| (side * side).next_multiple_of(ROWS) * vectors;
         pooled.tiles.resize(room(self.tiles()), Vector::default());
         pooled.projections.resize(room(self.count), Vector::default());
-        pooled.tiles.par_chunks_mut(TASK * vectors).enumerate().for_each(|(task, sums)| {
-            dispatch!(self.level.level, simd => self.project_tiles(simd, layer, maps, task * TASK, sums));
+        pooled.exact_tiles.resize(pooled.tiles.len() / vectors, false);
+        pooled.exact_windows.resize(pooled.projections.len() / vectors, false);
+        let PooledMaps { tiles, projections, exact_tiles, exact_windows } = pooled;
+        let tasks = tiles.par_chunks_mut(TASK * vectors).zip(exact_tiles.par_chunks_mut(TASK));
+        tasks.enumerate().for_each(|(task, (sums, exact))| {
+            dispatch!(self.level.level, simd => self.project_tiles(simd, layer, maps, task * TASK, sums, exact));
         });
-        let tasks = pooled.projections.par_chunks_mut(TASK * vectors).enumerate();
-        tasks.for_each(|(task, projections)| {
-            dispatch!(self.level.level, simd => self.project_windows(simd, &pooled.tiles, task * TASK, projections));
+        let tasks =
+            projections.par_chunks_mut(TASK * vectors).zip(exact_windows.par_chunks_mut(TASK));
+        tasks.enumerate().for_each(|(task, (projections, exact))| {
+            dispatch!(self.level.level, simd => self.project_windows(simd, tiles, task * TASK, projections, exact));
+            for (exact, (row, column)) in exact.iter_mut().zip(places(task * TASK, self.count)) {
+                let is_exact = |row| !exact_tiles[row * self.tiles() + column..][..2 * TILES].contains(&false);
+                *exact = *exact && (row..row + 2 * TILES).all(is_exact);
+            }
         });
     }
 
@@ -113,6 +125,7 @@ impl Pooling {
         maps: &Maps,
         start: usize,
         sums: &mut [Vector],
+        exact: &mut [bool],
     ) {
         let mut inputs = vec![[Vector::default(); ROWS]; self.response_vectors];
         let mut places = places(start, self.tiles());
@@ -129,11 +142,12 @@ impl Pooling {
             // The responses are too many for a core's own cache, so those of the next row of tiles are
             // fetched while these are projected.
             let pixel = |tile: usize| (tile + self.tiles()) * STEP * layer.stride() / self.tiles();
-            self.first.project(
+            let arithmetic = self.first.project(
                 &mut inputs,
                 sums,
                 layer.around(maps, pixel(first)..pixel(first + ROWS)),
             );
+            exact[first - start..][..ROWS].fill(arithmetic == Arithmetic::Float);
         }
     }
 
@@ -145,11 +159,12 @@ impl Pooling {
         tiles: &[Vector],
         start: usize,
         projections: &mut [Vector],
+        exact: &mut [bool],
     ) {
         let (vectors, across) = (self.bias.len(), self.tiles());
         let mut inputs = vec![[Vector::default(); ROWS]; SQUARES * vectors];
         let mut places = places(start, self.count);
-        for outputs in projections.chunks_mut(ROWS * vectors) {
+        for (outputs, exact) in projections.chunks_mut(ROWS * vectors).zip(exact.chunks_mut(ROWS)) {
             for (input, (row, column)) in (0..ROWS).zip(&mut places) {
                 for (square, inputs) in inputs.chunks_exact_mut(vectors).enumerate() {
                     let corner = (row + square / 2 * TILES) * across + column + square % 2 * TILES;
@@ -166,7 +181,7 @@ impl Pooling {
                     }
                 }
             }
-            self.second.project(&mut inputs, outputs, &[]);
+            exact.fill(self.second.project(&mut inputs, outputs, &[]) == Arithmetic::Float);
         }
     }
 }

@@ -41,6 +41,16 @@ pub trait Source: Sync {
     fn wants_likelihood(&self) -> bool {
         false
     }
+
+    /// A mask of a tile's descriptors that are known to be free of the rounding that the others have.
+    fn exact(&self, _range: Range<usize>) -> u64 {
+        0
+    }
+
+    /// Whether the terms may cancel to less than their noise, so that no gap may be narrowed.
+    fn may_cancel(&self) -> bool {
+        false
+    }
 }
 
 /// The kernel's buffers, which mixtures can share.
@@ -120,11 +130,12 @@ impl Accumulator {
         }
         let mut evaluated = 0;
         for (index, (members, weights)) in ranges.zip(&*weights).enumerate() {
-            let count = members.len();
+            let (count, exact) = (members.len(), source.exact(members.clone()));
             let (tile, later) =
                 tiles[pruner.map_or(0, |_| index * mixture.width)..].split_at_mut(mixture.width);
             posteriors.reset(mixture.gaussians(), count);
-            dispatch!(level, _ => mixture.narrow_gaps(&sums.mass, sums.count as f32, source.count(), &mut posteriors.gaps));
+            let mass = if source.may_cancel() { &[] } else { &sums.mass[..] };
+            dispatch!(level, _ => mixture.narrow_gaps(mass, sums.count as f32, source.count(), &mut posteriors.gaps));
             if let Some(pruner) = pruner {
                 let next = later.get(..mixture.width).unwrap_or_default();
                 let upcoming = [next.as_flattened(), bytemuck::cast_slice(bounds.tile(index + 1))];
@@ -135,9 +146,11 @@ impl Accumulator {
                 source.read(mixture.level, members, tile);
                 dispatch!(level, simd => mixture.evaluate_all(simd, tile, count, posteriors));
             }
-            let (best, totals) =
-                dispatch!(level, simd => mixture.softmax(simd, tile, weights, posteriors));
+            let (best, totals) = dispatch!(level, simd => mixture.softmax(simd, tile, weights, &mut sums.sharpness, posteriors));
             dispatch!(level, simd => mixture.add_moments(simd, tile, posteriors, sums));
+            if exact != 0 {
+                dispatch!(level, simd => posteriors.add_mass(simd, exact, &mut sums.exact_mass));
+            }
             if source.wants_likelihood() {
                 let terms = floats(weights)[..count].iter().zip(floats(&best)).zip(floats(&totals));
                 let logs = terms.map(|((&weight, &best), total)| {

@@ -11,7 +11,7 @@ use super::sums::Sums;
 use crate::simd::{LANES, SimdLevel};
 
 /// Writes the vector of the descriptors in all of `cells`. Returns an estimate of its relative error
-/// after a square root, if every value of the descriptors is off by `rounding`, and all in one way.
+/// after a square root, if each value of the inexact descriptors is off by `rounding`, all in one way.
 pub fn write(
     mixture: &Mixture,
     settings: &FisherSettings,
@@ -42,6 +42,7 @@ fn gradient<S: Simd>(
     let [mut squared_error, mut squared_length] = [f32x16::splat(simd, 0.0); 2];
     for (gaussian, &weight) in mixture.weights.iter().enumerate() {
         let mass: f32 = cells.iter().map(|cell| cell.mass[gaussian]).sum();
+        let exact_mass: f32 = cells.iter().map(|cell| cell.exact_mass[gaussian]).sum();
         let scale = inverse_count / weight.sqrt();
         if let Some(term) = by_weight.get_mut(gaussian) {
             *term = (mass * inverse_count - weight) / weight.sqrt();
@@ -61,7 +62,7 @@ fn gradient<S: Simd>(
                 * (scale * FRAC_1_SQRT_2 * settings.variance_sign());
             if rounding > 0.0 {
                 // A change δ moves √v by δ / 2√v, or by √δ where v is smaller.
-                let change = inverse_sigma * (rounding * mass * scale);
+                let change = inverse_sigma * (rounding * (mass - exact_mass).max(0.0) * scale);
                 squared_error += change * change / mean_term.abs().mul_add(4.0, change).max(1e-30);
                 let lengths = mean_term.abs() + variance_term.abs();
                 squared_length +=

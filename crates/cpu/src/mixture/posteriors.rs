@@ -40,6 +40,7 @@ impl Mixture {
         simd: S,
         tile: &[TileColumn],
         weights: &PerDescriptor,
+        sharpness: &mut f32,
         posteriors: &mut Posteriors,
     ) -> (PerDescriptor, PerDescriptor) {
         let mut best = [f32x16::splat(simd, f32::MIN); TILE_ROWS / LANES];
@@ -76,7 +77,7 @@ impl Mixture {
         }
         posteriors.list_active(simd);
 
-        let mut totals = [f32x16::splat(simd, 0.0); TILE_ROWS / LANES];
+        let [mut totals, mut squares] = [[f32x16::splat(simd, 0.0); TILE_ROWS / LANES]; 2];
         for gaussian in posteriors.active.iter().copied().map(usize::from) {
             for (index, terms) in posteriors.terms[gaussian].iter_mut().enumerate() {
                 let kept = mask32x16::from_bitmask(
@@ -86,6 +87,8 @@ impl Mixture {
                 let relative =
                     kept.select(exp(terms.load(simd) - best[index]), f32x16::splat(simd, 0.0));
                 totals[index] += relative;
+                // The floor keeps the square clear of subnormal numbers, which are slow.
+                squares[index] = relative.mul_add(relative.max(1e-3), squares[index]);
                 terms.store(relative);
             }
         }
@@ -93,6 +96,7 @@ impl Mixture {
             stored.1[index].store(totals[index]);
             // The best term counts 1, so only the lanes past the last descriptor are raised.
             let scale = weights.load(simd) / totals[index].max(1.0);
+            *sharpness += (squares[index] * scale / totals[index].max(1.0)).reduce_sum();
             for &gaussian in &posteriors.active {
                 let terms = &mut posteriors.terms[usize::from(gaussian)][index];
                 terms.store(terms.load(simd) * scale);
@@ -171,6 +175,20 @@ impl Mixture {
 }
 
 impl Posteriors {
+    /// Adds to each Gaussian's mass the posteriors of the descriptors in `members`.
+    #[inline(always)]
+    pub fn add_mass<S: Simd>(&self, simd: S, members: u64, masses: &mut [f32]) {
+        let zero = f32x16::splat(simd, 0.0);
+        for gaussian in self.active.iter().copied().map(usize::from) {
+            let mut mass = zero;
+            for (index, terms) in self.terms[gaussian].iter().enumerate() {
+                let chosen = mask32x16::from_bitmask(simd, members >> (index * LANES) & 0xffff);
+                mass += chosen.select(terms.load(simd), zero);
+            }
+            masses[gaussian] += mass.reduce_sum();
+        }
+    }
+
     /// Puts every pair of `gaussians` and `count` descriptors in question.
     pub fn reset(&mut self, gaussians: usize, count: usize) {
         self.masks.clear();

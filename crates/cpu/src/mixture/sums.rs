@@ -14,17 +14,22 @@ pub struct Sums {
     /// The sum of the descriptors' weights.
     pub count: f64,
     pub log_likelihood: f64,
+    /// The weighted sum of the squares of all posteriors.
+    pub sharpness: f32,
     /// `[M]`: Σ q.
     pub mass: Vec<f32>,
+    /// `[M]`: the part of that from descriptors that are [exact](super::Source::exact).
+    pub exact_mass: Vec<f32>,
     /// `[M, vectors]`: Σ q·d and Σ q·d².
     pub moments: Vec<[Vector; 2]>,
 }
 
 impl Sums {
     pub fn reset(&mut self, mixture: &Mixture) {
-        (self.count, self.log_likelihood) = (0.0, 0.0);
+        (self.count, self.log_likelihood, self.sharpness) = (0.0, 0.0, 0.0);
         self.mass.clear();
         self.mass.resize(mixture.gaussians(), 0.0);
+        self.exact_mass.clone_from(&self.mass);
         self.moments.clear();
         self.moments.resize(mixture.gaussians() * mixture.width, Default::default());
     }
@@ -35,7 +40,9 @@ impl Sums {
         };
         self.count += other.count;
         self.log_likelihood += other.log_likelihood;
+        self.sharpness += other.sharpness;
         add(&mut self.mass, &other.mass);
+        add(&mut self.exact_mass, &other.exact_mass);
         add(floats_mut(self.moments.as_flattened_mut()), floats(other.moments.as_flattened()));
     }
 
@@ -62,6 +69,22 @@ impl Sums {
                 _ => add_run::<S, 6>(simd, start, parameters, tile, members, posteriors, moments),
             }
         }
+    }
+
+    /// Whether the mean terms of `count` descriptors are well below their noise, as those of the very
+    /// set that the mixture was fitted to are.
+    #[inline(always)]
+    pub fn cancel<S: Simd>(&self, simd: S, mixture: &Mixture, count: usize) -> bool {
+        let typical_share = self.sharpness / count as f32;
+        let (mut terms, mut noise) = (f32x16::splat(simd, 0.0), 0.0);
+        for (gaussian, moments) in self.moments.chunks(mixture.width).enumerate() {
+            for ([first, _], [_, inverse_sigma]) in moments.iter().zip(mixture.parameters(gaussian))
+            {
+                terms = first.load(simd).abs().mul_add(inverse_sigma.load(simd), terms);
+            }
+            noise += self.mass[gaussian].min((self.mass[gaussian] * typical_share).sqrt());
+        }
+        terms.reduce_sum() < 0.4 * noise * mixture.dimensions as f32
     }
 
     /// The sums in units of σ.

@@ -79,13 +79,13 @@ impl Basis {
     }
 
     /// Projects `[input vector, ROWS]`, which it may overwrite, into `[ROWS, output vector]`. Meanwhile
-    /// `upcoming` is brought into cache.
+    /// `upcoming` is brought into cache. Returns the arithmetic that it used.
     pub fn project(
         &self,
         inputs: &mut [[Vector; ROWS]],
         outputs: &mut [Vector],
         upcoming: &[Vector],
-    ) {
+    ) -> Arithmetic {
         let level = self.level.level;
         if let Some((weights, unit)) = &self.integers
             && let Some(units) = dispatch!(level, simd => quantise(simd, inputs))
@@ -98,10 +98,12 @@ impl Basis {
                 upcoming,
             };
             dispatch!(level, simd => product.write(simd, self.level.wide, self.output_vectors, outputs));
+            Arithmetic::Integer
         } else {
             let product =
                 Product::<false> { weights: &self.floats, inputs, units: [1.0; ROWS], upcoming };
             dispatch!(level, simd => product.write(simd, self.level.wide, self.output_vectors, outputs));
+            Arithmetic::Float
         }
     }
 }
