@@ -9,7 +9,7 @@ use cfk::{Frame, Model};
 use image::{ImageBuffer, Luma, RgbImage};
 use serde_json::{Value, json};
 
-use crate::sandbox::{OBJECTS, Sandbox, cpu};
+use crate::sandbox::{OBJECTS, SMALL, Sandbox, cpu};
 
 fn save(sandbox: &Sandbox, name: &str, frame: &Frame) {
     let (color, depth) = (frame.color.as_ref().unwrap(), frame.depth.as_ref().unwrap());
@@ -29,12 +29,87 @@ fn tables() -> Sandbox {
     let block = Item::block([150.0, 90.0, 80.0], [-120.0, 0.0, 80.0], 0.0);
     let can = Item::can([80.0, 130.0, 80.0], [120.0, 0.0, -100.0], 0.5);
     for (name, items) in [("two", vec![block, can]), ("bare", Vec::new())] {
-        let mut scene = Tabletop::new(items);
-        (scene.camera, scene.size) =
-            (Intrinsics { fx: 285.0, fy: 285.0, cx: 159.5, cy: 119.5 }, (240, 320));
-        save(&sandbox, name, &scene.render().0);
+        save(&sandbox, name, &small_table(items).render().0);
     }
     sandbox
+}
+
+fn small_table(items: Vec<Item>) -> Tabletop {
+    let mut scene = Tabletop::new(items);
+    (scene.camera, scene.size) =
+        (Intrinsics { fx: 285.0, fy: 285.0, cx: 159.5, cy: 119.5 }, (240, 320));
+    scene
+}
+
+/// A red `box`, a green `can`, or else a blue cup that has no label, at `x` and turned by `turn`.
+fn item(name: &str, x: f32, turn: f32) -> Item {
+    let mut item = match name {
+        "box" => Item::block([130.0, 90.0, 70.0], [x, 0.0, 0.0], 0.0),
+        "can" => Item::can([70.0, 130.0, 70.0], [x, 0.0, 0.0], 0.35),
+        _ => Item::cup([100.0, 80.0, 100.0], 0.3, [x, 0.0, 0.0], 0.65),
+    };
+    (item.label, item.turn) = ((name != "cup").then(|| name.into()), turn);
+    item
+}
+
+/// The labels that `model` gives the objects of a new table, from left to right.
+fn named(sandbox: &Sandbox, names: &[&str]) -> Value {
+    let items = names.iter().zip([-190.0, 0.0, 190.0]).map(|(name, x)| item(name, x, 0.4));
+    save(sandbox, "new", &small_table(items.collect()).render().0);
+    let line = sandbox.json("detect --color new.png --depth new_depth.png --model model").remove(0);
+    let mut objects = line["objects"].as_array().unwrap().clone();
+    objects.sort_by_key(|object| object["box"][0].as_i64());
+    objects.iter().map(|object| object["label"].clone()).collect()
+}
+
+#[test]
+fn whole_frames_of_one_object_teach_it_without_boxes() {
+    let sandbox = Sandbox::new();
+    for (name, view) in
+        ["box", "can"].into_iter().flat_map(|name| (0..3).map(move |view| (name, view)))
+    {
+        std::fs::create_dir_all(sandbox.join("objects").join(name)).unwrap();
+        let scene = small_table(vec![item(name, 60.0 * view as f32 - 60.0, 0.3 * view as f32)]);
+        save(&sandbox, &format!("objects/{name}/{view}"), &scene.render().0);
+    }
+    let said = sandbox.run(&format!("train objects -o model {SMALL} {CAMERA}"), 0).1;
+    assert!(said.contains("was cut out"), "{said}");
+    assert_eq!(named(&sandbox, &["can", "box"]), json!(["can", "box"]));
+    let lines = sandbox.json("predict objects --model model");
+    assert!(lines.iter().all(|line| line["familiarity"].as_f64() > Some(0.3)), "{lines:?}");
+}
+
+#[test]
+fn boxes_teach_what_to_reject_until_that_is_taught_too() {
+    let (sandbox, mut rows) =
+        (Sandbox::new(), "color,depth,left,top,width,height,label,split\n".to_owned());
+    for view in 0..6 {
+        let mut names = ["box", "can", "cup"];
+        names.rotate_left(view % 3);
+        let items = names
+            .iter()
+            .zip([-180.0, 0.0, 180.0])
+            .map(|(name, x)| item(name, x, 0.15 * view as f32));
+        let scene = small_table(items.collect());
+        let (frame, truth) = scene.render();
+        save(&sandbox, &view.to_string(), &frame);
+        for row in scene.rows(&truth) {
+            let Some((label, [x, y, width, height])) = row.label.zip(row.bounds) else { continue };
+            let split = if view < 5 { "train" } else { "test" };
+            rows +=
+                &format!("{view}.png,{view}_depth.png,{x},{y},{width},{height},{label},{split}\n");
+        }
+    }
+    sandbox.write("boxes.csv", rows);
+    sandbox.ok(&format!("train boxes.csv -o model {SMALL} {CAMERA}"));
+    assert_eq!(named(&sandbox, &["can", "cup", "box"]), json!(["can", null, "box"]));
+    for how in ["--model model", &format!("{SMALL} {CAMERA}")] {
+        let found = &sandbox.json(&format!("eval boxes.csv {how}"))[0]["detection"];
+        assert!(found["f1"] == 1.0 && found["objects"] == 2, "{found}");
+    }
+    save(&sandbox, "cup", &small_table(vec![item("cup", 0.0, 0.0)]).render().0);
+    sandbox.ok("teach --color cup.png --depth cup_depth.png --label cup -m model -o model");
+    assert_eq!(named(&sandbox, &["can", "cup", "box"]), json!(["can", "cup", "box"]));
 }
 
 #[test]

@@ -76,7 +76,7 @@ fn dumped_vectors_match_the_reference_on_both_backends() {
 
 #[test]
 fn halves_are_the_same_vectors_rounded() {
-    let sandbox = Sandbox::trained();
+    let sandbox = Sandbox::trained_as_paper();
     let full = sandbox.encode("objects --model model");
     assert_eq!(full.dim(), (27, 4 * 560));
     let rounded = full.mapv(|value| half::f16::from_f32(value).to_f32());
@@ -85,14 +85,14 @@ fn halves_are_the_same_vectors_rounded() {
 
 #[test]
 fn a_model_needs_only_its_own_images() {
-    let sandbox = Sandbox::trained();
+    let sandbox = Sandbox::trained_as_paper();
     let color = Sandbox::image(0, "crop");
     sandbox.fails(
         &format!("predict --model model --color {color}"),
         1,
         &[&color, "needs a depth image"],
     );
-    sandbox.ok(&format!("train objects -o gray --modalities gray {SMALL}"));
+    sandbox.ok(&format!("train objects -o gray --preset paper --modalities gray {SMALL}"));
     assert_eq!(sandbox.encode(&format!("--model gray --color {color}")).dim(), (1, 560));
 }
 
@@ -115,7 +115,8 @@ fn a_wrong_depth_unit_is_an_error_until_the_unit_is_given() {
 #[test]
 fn intrinsics_are_kept_in_the_model_and_can_be_replaced() {
     let sandbox = Sandbox::rendered();
-    sandbox.ok(&format!("train objects -o model {SMALL} --intrinsics 300,310,160,120"));
+    sandbox
+        .ok(&format!("train objects -o model --preset paper {SMALL} --intrinsics 300,310,160,120"));
     let Features::Cfk(model) = Model::load(sandbox.join("model")).unwrap().features else {
         panic!()
     };
@@ -151,7 +152,7 @@ fn from_keeps_the_features_and_learns_new_classes() {
 
 #[test]
 fn each_box_or_mask_of_a_camera_frame_gives_its_crop_s_vector() {
-    let sandbox = Sandbox::trained();
+    let sandbox = Sandbox::trained_as_paper();
     let (mut color, mut depth) = (image::RgbImage::new(640, 480), ImageBuffer::new(640, 480));
     let (mut manifest, mut boxes) = ("color,depth,x0,y0\n".to_owned(), String::new());
     for (row, x, y) in [(0, 10, 20), (4, 330, 220)] {

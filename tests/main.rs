@@ -19,5 +19,7 @@ mod sandbox;
 mod segments;
 mod sets;
 mod stored;
+mod teaching;
 mod tuned;
 mod understood;
+mod uneven;

@@ -81,7 +81,7 @@ fn a_bad_destination_is_refused_before_the_work() {
 
 #[test]
 fn stages_assign_descriptors_as_the_kernel_does() {
-    let features = Model::load(Sandbox::trained().join("model")).unwrap().features;
+    let features = Model::load(Sandbox::trained_as_paper().join("model")).unwrap().features;
     let Features::Cfk(model) = features else { panic!("frames train kernels") };
     let (engine, settings) = (cpu(), &model.settings);
     let planes = prepare::planes(&OBJECTS.frame(0), settings, &model.modality_list()).unwrap();

@@ -58,14 +58,14 @@ fn an_evaluation_that_is_stopped_in_every_stage_has_the_same_result() {
 }
 
 #[test]
-fn a_tuned_training_that_is_stopped_among_its_copies_and_folds_gives_the_same_model() {
+fn a_tuned_training_that_is_stopped_gives_the_same_model() {
     let (sandbox, dataset) = (Sandbox::new(), Dataset::rendered(OBJECTS).unwrap());
     let train = |job: Job| cpu().train(&dataset, &small_tuned_training(), job);
-    for stop in ["rgb: encoding copies", "gray: scoring", "size: descriptors"] {
+    for stop in ["size: descriptors", "gray: encoding", "classifier: similarities"] {
         assert!(matches!(run_until(stop, &sandbox, train).0, Err(Error::Cancelled)), "{stop}");
     }
     let (resumed, stages) = run_until("", &sandbox, train);
-    assert!(stages.iter().all(|stage| stage == "reading" || stage.starts_with("size")));
+    assert!(stages.iter().all(|stage| !stage.ends_with("mixture")), "{stages:?}");
     assert!(resumed.unwrap() == train(Job::default()).unwrap());
 }
 

@@ -70,6 +70,13 @@ impl Sandbox {
         sandbox
     }
 
+    /// The same under the paper's preset, whose vectors are those of the modalities alone.
+    pub fn trained_as_paper() -> Self {
+        let sandbox = Self::rendered();
+        sandbox.ok(&format!("train objects/manifest.csv -o model --preset paper {SMALL}"));
+        sandbox
+    }
+
     pub fn rendered() -> Self {
         let sandbox = Self::new();
         OBJECTS.write(&sandbox.join("objects"), cfk::job::Progress::default()).unwrap();

@@ -177,7 +177,7 @@ fn batches_of_clouds_are_classified_by_either_method() {
         }
     }
     for (options, len) in [
-        ("--method 3dmfv --grid 3", 20 * 27),
+        ("--method 3dmfv --grid 3 --preset paper", 20 * 27),
         ("--method fisher --grid 3 --blocks weight,mean,variance", 7 * 27),
         ("--method fisher --clouds --gaussians 4", 6 * 4),
     ] {

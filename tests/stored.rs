@@ -63,6 +63,26 @@ fn models_of_format_2_give_the_vectors_and_classes_that_they_always_have() {
 }
 
 #[test]
+fn models_of_format_3_give_the_vectors_and_classes_that_they_always_have_and_can_be_taught() {
+    for (name, input) in [("3/tuned-frames", MASKED_FRAME), ("3/fisher", "set.npy")] {
+        check(name, input);
+        let (sandbox, model) = (stored(name), "--model model.safetensors");
+        let compact = sandbox.encode(&format!("{input} {model} --compact --precision f32"));
+        assert!(relative_error(&compact, &sandbox.matrix("compact.npy")) < 1e-3, "{name}");
+        sandbox.ok(&format!("teach {input} --label new {model} -o taught"));
+        assert_eq!(sandbox.json(&format!("predict {input} --model taught"))[0]["label"], "new");
+    }
+}
+
+#[test]
+fn a_model_without_exemplars_says_why_it_cannot_be_taught() {
+    let (sandbox, words) = (stored("1/tuned-frames"), &["model.safetensors: ", "train it again"]);
+    sandbox.fails(&format!("teach {MASKED_FRAME} --label a -m model.safetensors -o new"), 1, words);
+    sandbox.fails("forget mug -m model.safetensors -o new", 1, words);
+    assert_eq!(sandbox.json("inspect model.safetensors")[0]["teachable"], false);
+}
+
+#[test]
 fn an_old_model_is_the_same_model_once_it_is_saved_again() {
     for name in ["1/frames", "1/tuned-frames", "1/tuned-clouds", "1/fisher"] {
         let old = Model::load(stored(name).join("model.safetensors")).unwrap();

@@ -192,15 +192,22 @@ fn what_the_data_or_the_options_leave_out_is_not_learned() {
     for (options, parts) in [
         ("--modalities gray", "gray tint"),
         ("--modalities depth", "depth size"),
-        ("--modalities gray,depth --without cues,blocks,masks,copies,weights", "gray depth"),
+        (
+            "--modalities gray,depth --without cues,blocks,masks,copies,weights,exemplars",
+            "gray depth",
+        ),
     ] {
         sandbox.ok(&format!("{train} --preset tuned {options}"));
         assert_eq!(part_names(&Model::load(sandbox.join("model")).unwrap()), parts);
     }
-    let tuned = sandbox.read("model");
-    sandbox.ok(&format!("{train} --modalities gray,depth"));
-    assert!(sandbox.read("model") == tuned, "without its additions, it is the paper's");
-    sandbox.fails(&format!("{train} --without cues"), 2, &["--without"]);
+    let tuned = Model::load(sandbox.join("model")).unwrap();
+    sandbox.ok(&format!("{train} --preset paper --modalities gray,depth"));
+    let paper = Model::load(sandbox.join("model")).unwrap();
+    assert!(
+        paper.features == tuned.features && paper.head == tuned.head,
+        "the same without its additions"
+    );
+    sandbox.fails(&format!("{train} --preset paper --without cues"), 2, &["--without"]);
 }
 
 #[test]
@@ -228,15 +235,15 @@ fn predict_gives_probabilities_the_top_labels_and_unknown() {
 }
 
 #[test]
-fn one_example_of_each_class_gives_labels_and_no_made_up_confidence() {
+fn one_example_of_each_class_gives_an_svm_no_made_up_confidence() {
     let sandbox = Sandbox::rendered();
     let [first, second] = [0, 26].map(|row| Sandbox::image(row, "crop"));
     sandbox.write("two.csv", format!("color,label\n{first},a\n{second},b\n"));
-    sandbox.ok(&format!("train two.csv -o model {SMALL} --preset tuned"));
+    sandbox.ok(&format!("train two.csv -o model {SMALL} --preset paper"));
     let lines = sandbox.json("predict two.csv --model model");
     assert!(lines[0]["label"] == "a" && lines[1]["label"] == "b");
     assert!(lines[0]["probability"].is_null() && lines[0]["familiarity"].is_null());
-    sandbox.fails("predict two.csv --model model --unknown", 1, &["two or more examples"]);
+    sandbox.fails("predict two.csv --model model --unknown", 1, &["tuned preset"]);
 }
 
 #[test]

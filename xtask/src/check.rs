@@ -91,7 +91,10 @@ impl Check {
         let trained = Model::load(match &self.model {
             Some(path) => path.clone(),
             // The paper's sizes, learned from fewer samples.
-            None => corpus.train(&shell::cli()?, &["--patches=60000", "--descriptors=250"])?,
+            None => corpus.train(
+                &shell::cli()?,
+                &["--preset=paper", "--patches=60000", "--descriptors=250"],
+            )?,
         })?;
         let model = corpus::cfk_part(&trained)?;
         let scorers = trained.head.clone().context("the model has no classifier")?.scorers.into();

@@ -41,7 +41,7 @@ impl Svm {
             return time_store(rows);
         }
         let (peer, corpus) = (Peer::liblinear()?, Corpus::open(self.data.as_deref())?);
-        let trained = || corpus.train(&shell::cli()?, &[]);
+        let trained = || corpus.train(&shell::cli()?, &["--preset=paper"]);
         let model = Model::load(self.model.map_or_else(trained, Ok)?)?;
         let model = corpus::cfk_part(&model)?;
         let mut table = Table::new(
@@ -100,8 +100,11 @@ fn run_liblinear(peer: &Peer, train: &Labelled, test: &Labelled) -> Result<Run> 
 }
 
 fn run_solver(solver: Solver, train: &Labelled, test: &Labelled) -> Result<Run> {
-    let examples =
-        Vec::from_iter(train.classes.iter().zip(0..).map(|(&class, row)| Example { row, class }));
+    let examples = Vec::from_iter(train.classes.iter().zip(0..).map(|(&class, row)| Example {
+        row,
+        class,
+        weight: 1.0,
+    }));
     let (rows, options) = (train.compact()?, SvmOptions { solver, ..SvmOptions::default() });
     let start = Instant::now();
     let svm = train_svm(&rows, &examples, train.class_count, &options, Progress::default())?;
@@ -173,7 +176,8 @@ fn time_store(rows: usize) -> Result<()> {
     const MEMORY: u64 = 2 << 30;
     let scratch = shell::scratch()?;
     let store = generate(&scratch.path().join("vectors"), rows)?;
-    let examples = Vec::from_iter((0..rows).map(|row| Example { row, class: row % CLASSES }));
+    let examples =
+        Vec::from_iter((0..rows).map(|row| Example { row, class: row % CLASSES, weight: 1.0 }));
     let options = SvmOptions { memory: MEMORY, ..SvmOptions::default() };
     let start = Instant::now();
     let svm = train_svm(&store.map(MEMORY)?, &examples, CLASSES, &options, Progress::default())?;

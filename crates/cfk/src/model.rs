@@ -10,9 +10,10 @@
 
 pub use cfk_core::{
     Assignment, CfkModel, CfkSettings, Convention, FilterBank, FisherModel, FisherSettings, Gmm,
-    GridSettings, Lattice, Linear, ModalityModel, Pca, constants,
+    GridSettings, Lattice, Linear, ModalityModel, Pca, Quantised, constants,
 };
 pub use cfk_model::{
-    Calibration, Cue, CueModel, Extractor, FORMAT_VERSION, Features, Group, Head, Joined, Kernel,
-    Model, Part, Prediction, Requirements, Span, cues,
+    Calibration, Compact, Cue, CueModel, Emphasis, ExemplarSettings, Exemplars, Extractor,
+    FORMAT_VERSION, Features, Group, Head, Joined, Kernel, Model, Part, PartExemplars, Prediction,
+    Requirements, Span, View, cues,
 };

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
+use cfk::eval::Protocol;
 use cfk::input::Modality;
 use cfk::train::{Addition, CfkTraining, FisherTraining, Solver};
 use cfk::{Error, Preset, Result, Training};
-use clap::Args;
+use clap::{Args, Command, Id};
 
 use super::data::DataArgs;
 use super::model::FormArgs;
@@ -16,9 +17,9 @@ use super::parse::{choice, described};
 pub struct TrainingArgs {
     #[arg(long, value_parser = described([
         ("paper", Preset::Paper, "The settings of the paper"),
-        ("tuned", Preset::Tuned, "More accurate, and faster on frames"),
+        ("tuned", Preset::Tuned, "More accurate, faster on frames, and able to be taught more"),
     ]), help = format!(
-        "The defaults of the other options [default: {}; with --from, tuned if that model has cues, blocks or masks]",
+        "The defaults of the other options [default: {}; paper for the paper's protocols; with --from, that model's]",
         Preset::default().name()))]
     preset: Option<Preset>,
     /// Leave these out of the tuned preset
@@ -26,8 +27,9 @@ pub struct TrainingArgs {
         ("blocks", Addition::Blocks, "The second layer, over blocks of patches"),
         ("masks", Addition::Masks, "Depth without its background"),
         ("cues", Addition::Cues, "A frame's tint and size, or the shape around a cloud's points"),
-        ("copies", Addition::Copies, "Training on mirrored and rescaled frames too"),
-        ("weights", Addition::Weights, "Each part's C and weight, by cross-validation"),
+        ("copies", Addition::Copies, "Training on mirrored frames too"),
+        ("weights", Addition::Weights, "Each part's weight, by cross-validation"),
+        ("exemplars", Addition::Exemplars, "Ridge regression on views that the model keeps, in place of an SVM"),
     ]))]
     without: Vec<Addition>,
     /// Keep this model's filters and mixtures, and train only a classifier
@@ -41,10 +43,10 @@ pub struct TrainingArgs {
     dimensions: Option<usize>,
     #[arg(long, value_name = "N", help = format!("The most steps of EM [default: {}]", Training::default().em_steps))]
     em_steps: Option<usize>,
-    /// The SVM's C [default: 1.25 for cfk, 10 for fisher, 1.25 for 3dmfv; tuned: learned]
+    /// The classifier's C; a larger one fits more closely [default: 1.25; for an SVM, 10 for fisher, and learned under tuned]
     #[arg(long, value_name = "C")]
     cost: Option<f32>,
-    /// Dual coordinate ascent, or the paper's primal stochastic gradient descent [default: dual]
+    /// For an SVM: dual coordinate ascent, or the paper's stochastic gradient descent, which also asks for an SVM [default: dual]
     #[arg(long, value_parser = choice([
         ("dual", Solver::Dual), ("sgd", Solver::Sgd),
     ]))]
@@ -85,13 +87,20 @@ struct FrameArgs {
 }
 
 impl TrainingArgs {
-    /// The checked settings. A mixture has at most `most_gaussians` unless the options say otherwise.
-    pub fn training(&self, data: &DataArgs, most_gaussians: Option<usize>) -> Result<Training> {
+    /// The ids of its options.
+    pub fn ids() -> Vec<Id> {
+        let command = Self::augment_args(Command::new(""));
+        command.get_arguments().map(|option| option.get_id().clone()).collect()
+    }
+
+    /// The checked settings. A `protocol` has defaults of its own.
+    pub fn training(&self, data: &DataArgs, protocol: Option<&Protocol>) -> Result<Training> {
         let mut given = self.form.overrides(self.from.as_deref(), data)?;
-        given.preset = self.preset;
+        given.preset =
+            self.preset.or(protocol.and_then(Protocol::preset).filter(|_| self.from.is_none()));
         given.without = self.without.clone();
         given.gaussians = self.gaussians;
-        given.most_gaussians = most_gaussians;
+        given.most_gaussians = protocol.map(Protocol::gaussians);
         given.dimensions = self.dimensions;
         given.seed = Some(data.seed);
         given.em_steps = self.em_steps;

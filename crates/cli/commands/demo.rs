@@ -3,12 +3,11 @@
 use std::path::PathBuf;
 
 use cfk::detect::DetectionScore;
-use cfk::eval::Protocol;
 use cfk::formats::Dataset;
 use cfk::formats::render::Collection;
 use cfk::job::Progress;
 use cfk::train::Overrides;
-use cfk::{Engine, Error, Job, Model, Result};
+use cfk::{Engine, Job, Model, Result};
 use clap::Args;
 
 use super::eval::ResultArgs;
@@ -22,7 +21,6 @@ const TABLES: usize = 3;
 #[derive(Args)]
 #[command(after_help = "\
 The last instance of each category is held out for the test, and then detected on crowded tables.
-To be quick, the demo learns 64 Gaussians from 100,000 patches; its other settings are the paper's.
 
 Examples:
   cfk-gpu demo
@@ -67,20 +65,15 @@ impl Demo {
         let destination = Destination::reserve(&self.report, EVALUATION_FILES, [])?;
         let scene = Destination::reserve(&self.report, [DetectionPage::FILE], [])?;
         let mut overrides = Overrides::default();
-        (overrides.most_gaussians, overrides.patches) = (Some(64), Some(100_000));
         overrides.seed = Some(seed);
         let training = overrides.training()?;
-        // The model resumes from what the evaluation learned.
-        let scratch =
-            tempfile::tempdir().map_err(|cause| Error::file(std::env::temp_dir(), cause))?;
-        let (mut evaluation, (page, score)) =
-            self.job.run(terminal, Some(scratch.path()), |engine, job| {
-                terminal.note(format_args!("rendering {frames} frames of {instances} objects"));
-                let evaluation =
-                    engine.evaluate(&dataset, &training, &Protocol::Split.into(), job)?;
-                let model = engine.train(&dataset, &training, Job { overview: None, ..job })?.model;
-                Ok((evaluation, detect(engine, &model, &collection)?))
-            })?;
+        let (mut evaluation, (page, score)) = self.job.run(terminal, None, |engine, job| {
+            terminal.note(format_args!("rendering {frames} frames of {instances} objects"));
+            let model = engine.train(&dataset, &training, job)?.model;
+            let evaluation =
+                engine.evaluate_model(&dataset, &model, Job { overview: None, ..job })?;
+            Ok((evaluation, detect(engine, &model, &collection)?))
+        })?;
         terminal.note(format_args!("trained and tested on {}", evaluation.summary.backend));
         let generated = "The frames are generated; the test objects were not seen in training.";
         evaluation.summary.caveats.push(generated.into());

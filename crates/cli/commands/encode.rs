@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use cfk::formats::{Dtype, FeatureWriter};
+use cfk::model::Compact;
 use cfk::{Model, Result};
 use clap::Args;
 
@@ -16,6 +17,7 @@ belong to which part.
 
 Examples:
   cfk-gpu encode frames.csv --model objects.safetensors -o vectors.npy --dtype f16
+  cfk-gpu encode frames.csv --model objects.safetensors -o search.npy --compact
   cfk-gpu encode sift/ --model gmm.npz --convention skimage -o vectors.npy
   cfk-gpu encode clouds/ --method 3dmfv --grid 8 -o vectors.npy")]
 pub struct Encode {
@@ -25,6 +27,9 @@ pub struct Encode {
     /// The type of its values
     #[arg(long, default_value = "f32", value_parser = choice([("f32", Dtype::F32), ("f16", Dtype::F16)]))]
     dtype: Dtype,
+    /// Write at most 1,024 values for each input, whose cosines serve for search
+    #[arg(long)]
+    compact: bool,
     #[command(flatten)]
     data: DataArgs,
     #[command(flatten)]
@@ -45,17 +50,22 @@ impl Encode {
         let outputs = [&self.output, &index, &parts];
         refuse_overwriting(&outputs, self.data.files(&dataset).chain(named))?;
 
-        let columns = model.features.row_len();
+        let compact = self.compact.then(|| Compact::new(&model.features));
+        let parts =
+            compact.as_ref().map_or_else(|| model.parts(), |own| own.parts(&model.features));
+        let columns = parts.last().map_or(0, |part| part.columns.end);
         let written = self.objects.with_source(&dataset, self.job.skip_bad, |source| {
             let rows = source.rows();
-            let mut writer =
-                FeatureWriter::create(&self.output, &model.parts(), self.dtype, rows.len())?;
+            let mut writer = FeatureWriter::create(&self.output, &parts, self.dtype, rows.len())?;
             self.job.run(terminal, None, |engine, job| {
                 let encoder = engine.encoder(&model)?;
-                match self.dtype {
-                    Dtype::F32 => encoder
+                match (&compact, self.dtype) {
+                    (Some(compact), _) => encoder.encode_source(source, job, |row, vector| {
+                        writer.push(&rows[row], &compact.apply(vector).to_vec())
+                    }),
+                    (None, Dtype::F32) => encoder
                         .encode_source(source, job, |row, vector| writer.push(&rows[row], vector)),
-                    Dtype::F16 => encoder.encode_source_f16(source, job, |row, vector| {
+                    (None, Dtype::F16) => encoder.encode_source_f16(source, job, |row, vector| {
                         writer.push_f16(&rows[row], vector)
                     }),
                 }

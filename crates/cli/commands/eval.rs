@@ -7,7 +7,7 @@ use cfk::eval::{Ablation, Evaluation, Experiment, Protocol};
 use cfk::{Error, Result, formats};
 use clap::{Args, ValueEnum};
 
-use crate::args::{DataArgs, TrainingArgs, WorkArgs, choice, forbid};
+use crate::args::{DataArgs, TrainingArgs, WorkArgs, choice, forbid, load_model};
 use crate::report::{self, Destination, EVALUATION_FILES};
 use crate::table;
 use crate::terminal::Terminal;
@@ -18,10 +18,15 @@ A run that is stopped resumes when the same command is given again.
 
 Examples:
   cfk-gpu eval manifest.csv
+  cfk-gpu eval manifest.csv --model objects.safetensors
   cfk-gpu eval objects/ --folds 3 --ablation gaussians --report report/
   cfk-gpu eval rgbd-dataset/ --protocol washington --splits testinstance_ids.txt
   cfk-gpu eval ModelNet40/ --method 3dmfv")]
 pub struct Eval {
+    /// Test this model on the test rows, and train nothing
+    #[arg(long, short, value_name = "MODEL", conflicts_with_all = TrainingArgs::ids(),
+        conflicts_with_all = ["protocol", "splits", "folds", "trials", "ablation"])]
+    model: Option<PathBuf>,
     /// How rows are divided [default: `split` if the data has one, else `folds`]
     #[arg(long, value_name = "NAME")]
     protocol: Option<ProtocolName>,
@@ -70,11 +75,17 @@ impl Eval {
     pub fn run(self, terminal: &Terminal) -> Result<()> {
         self.work.job.device.start_threads()?;
         let protocol = self.protocol()?;
-        let gaussians = protocol.as_ref().map(Protocol::gaussians);
-        let training = self.training.training(&self.data, gaussians)?;
-        let dataset = self.data.open(training.method.kind(), terminal)?;
+        let model = self.model.as_ref().map(|path| load_model(path, &self.data)).transpose()?;
+        let training = self.training.training(&self.data, protocol.as_ref())?;
+        let kind = model.as_ref().map_or(training.method.kind(), |own| own.features.kind());
+        let dataset = self.data.open(kind, terminal)?;
         let reserve = |folder| {
-            let others = self.splits.iter().chain(&self.training.from).map(PathBuf::as_path);
+            let others = self
+                .splits
+                .iter()
+                .chain(&self.training.from)
+                .chain(&self.model)
+                .map(PathBuf::as_path);
             Destination::reserve(folder, EVALUATION_FILES, self.data.files(&dataset).chain(others))
         };
         let destination = self.report.as_deref().map(reserve).transpose()?;
@@ -83,8 +94,9 @@ impl Eval {
             trials: self.trials.map(usize::from),
             ablations: self.ablation,
         };
-        let evaluate = |engine: &cfk::Engine, job: cfk::Job| {
-            engine.evaluate(&dataset, &training, &experiment, job)
+        let evaluate = |engine: &cfk::Engine, job: cfk::Job| match &model {
+            Some(model) => engine.evaluate_model(&dataset, model, job),
+            None => engine.evaluate(&dataset, &training, &experiment, job),
         };
         let evaluation = self.work.run(terminal, evaluate)?;
         // Neither a closed pipe nor a full disk may cost the other form of the result.

@@ -12,7 +12,8 @@ use clap::Args;
 use ndarray::{Array1, Array2, ArrayD, Axis, arr2, s};
 use serde_json::{Value, json};
 
-use crate::args::{DataArgs, DeviceArgs, ModelArgs, refuse_overwriting};
+use super::model_facts;
+use crate::args::{DataArgs, DeviceArgs, ModelArgs, forbid, refuse_overwriting};
 use crate::report::{Destination, Inspection};
 use crate::terminal::{Terminal, plain};
 
@@ -22,6 +23,7 @@ For a frame, --dump writes <modality>.input.npy and xyz.npy, and with a model al
 <modality>.fisher.npy. With several inputs, each has a folder that is named after its row.
 
 Examples:
+  cfk-gpu inspect objects.safetensors
   cfk-gpu inspect scan.ply --json --report scan/
   cfk-gpu inspect --color cup.png --depth cup_depth.png --model objects.safetensors --dump cup/")]
 pub struct Inspect {
@@ -45,6 +47,18 @@ pub struct Inspect {
 impl Inspect {
     pub fn run(self, terminal: &Terminal) -> Result<()> {
         self.device.start_threads()?;
+        if let [path] = self.data.paths.as_slice()
+            && model_facts::is_model(path)
+        {
+            let unused = [
+                ("--dump", self.dump.is_some()),
+                ("--report", self.report.is_some()),
+                ("--model", self.model.model.is_some()),
+            ];
+            forbid("a model", &unused)?;
+            let facts = model_facts::facts(&Model::load(path)?);
+            return self.print(&path.display().to_string(), facts, terminal);
+        }
         let model = self.model.features(&self.data)?.map(Model::from);
         let kind = model.as_ref().map(|model| model.features.kind()).or(self.model.kind());
         let dataset =
@@ -86,24 +100,25 @@ impl Inspect {
             if terminal.interrupted() {
                 return Err(Error::Cancelled);
             }
-            let mut facts = inspector.facts(row).map_err(|error| row.blame(error))?;
+            let facts = inspector.facts(row).map_err(|error| row.blame(error))?;
             if let Some(folder) = &self.dump {
                 let folder = if rows.len() > 1 { &folder.join(index.to_string()) } else { folder };
                 let arrays = inspector.arrays(row).map_err(|error| row.blame(error))?;
                 self.write(folder, &arrays, inspector.dataset)?;
             }
-            if self.json {
-                facts["input"] = row.name.as_str().into();
-                terminal.print_json(&facts)?;
-            } else {
-                let facts =
-                    facts.as_object().into_iter().flatten().filter(|(_, fact)| !fact.is_null());
-                let facts: String =
-                    facts.map(|(name, fact)| format!("\n  {name}: {fact}")).collect();
-                terminal.print(format_args!("{}{facts}", plain(&row.name)))?;
-            }
+            self.print(&row.name, facts, terminal)?;
         }
         Ok(())
+    }
+
+    fn print(&self, name: &str, mut facts: Value, terminal: &Terminal) -> Result<()> {
+        if self.json {
+            facts["input"] = name.into();
+            return terminal.print_json(&facts);
+        }
+        let facts = facts.as_object().into_iter().flatten().filter(|(_, fact)| !fact.is_null());
+        let facts: String = facts.map(|(name, fact)| format!("\n  {name}: {fact}")).collect();
+        terminal.print(format_args!("{}{facts}", plain(name)))
     }
 
     fn inputs<'a>(&'a self, dataset: &'a Dataset) -> impl Iterator<Item = &'a Path> {
@@ -175,6 +190,8 @@ impl Inspector<'_> {
 
     /// The vector comes from these very planes, so that another encoder can be held against it.
     fn planes(self, frame: &Frame) -> Result<(Arrays, Option<Array1<f32>>)> {
+        let object = cfk::vision::around_mask(frame);
+        let frame = object.as_ref().unwrap_or(frame);
         let (planes, vector) = if let Some((features, encoder)) = self.model
             && let Features::Cfk(model) = features.main()
         {

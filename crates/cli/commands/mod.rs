@@ -7,7 +7,9 @@ mod encode;
 mod eval;
 mod explain;
 mod inspect;
+mod model_facts;
 mod predict;
+mod teach;
 mod train;
 
 use cfk::Result;
@@ -42,15 +44,19 @@ pub enum Command {
     Demo(demo::Demo),
     /// Learn a model from frames, descriptor sets or point clouds
     Train(train::Train),
+    /// Add objects to a model, or more views of those that it knows
+    Teach(teach::Teach),
+    /// Remove objects from a model
+    Forget(teach::Forget),
     /// Write one vector for each input
     Encode(encode::Encode),
     /// Print the class of each input
     Predict(predict::Predict),
     /// Find, place and name the objects in whole camera frames
     Detect(detect::Detect),
-    /// Train and test, and print the accuracy
+    /// Train and test, or test a model, and print the accuracy
     Eval(eval::Eval),
-    /// Show how inputs are read, and write their planes and vectors
+    /// Show a model, or how inputs are read, and write their planes and vectors
     Inspect(inspect::Inspect),
     /// Write a page where a point is dragged round Gaussians, beside its Fisher vector
     Explain(explain::Explain),
@@ -69,6 +75,8 @@ impl Command {
         match self {
             Self::Demo(demo) => demo.run(terminal),
             Self::Train(train) => train.run(terminal),
+            Self::Teach(teach) => teach.run(terminal),
+            Self::Forget(forget) => forget.run(terminal),
             Self::Encode(encode) => encode.run(terminal),
             Self::Predict(predict) => predict.run(terminal),
             Self::Detect(detect) => detect.run(terminal),

@@ -52,6 +52,8 @@ struct Line<'a> {
     familiarity: Option<f32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     unknown: Option<bool>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    colour_only: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     top: Vec<Candidate<'a>>,
 }
@@ -76,8 +78,7 @@ impl Predict {
         if self.unknown.is_some()
             && model.head.as_ref().is_some_and(|own| own.calibration.is_none())
         {
-            let cause =
-                "--unknown needs a calibrated model: train it on two or more examples of a class";
+            let cause = "--unknown needs a calibrated model: train it with the tuned preset";
             return Err(Error::file(&self.model, cause));
         }
         let labels = model.labels();
@@ -85,6 +86,10 @@ impl Predict {
         self.objects.with_source(&dataset, self.job.skip_bad, |source| {
             let print = |row: usize, prediction| {
                 let line = self.line(&source.rows()[row].name, labels, &prediction);
+                if line.colour_only && !self.json {
+                    terminal
+                        .note(format_args!("{}: no depth, so colour alone decided", line.input));
+                }
                 if self.json {
                     terminal.print_json(&line)
                 } else {
@@ -113,7 +118,16 @@ impl Predict {
         let (label, probability) =
             if unknown == Some(true) { ("unknown", None) } else { (label, probability) };
         let top = found.top(self.top.map_or(0, usize::from)).into_iter().map(candidate).collect();
-        Line { input, label, score, probability, familiarity, unknown, top }
+        Line {
+            input,
+            label,
+            score,
+            probability,
+            familiarity,
+            unknown,
+            colour_only: found.colour_only,
+            top,
+        }
     }
 }
 

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use cfk::Result;
 use cfk::job::AtomicFile;
 use cfk::train::{MixtureFit, Trained};
+use cfk::{Model, Result};
 use clap::Args;
 
 use crate::args::{DataArgs, TrainingArgs, WorkArgs, refuse_overwriting};
@@ -49,9 +49,10 @@ impl Train {
             ));
         }
 
-        let Trained { model, inputs, mixtures, .. } = self.work.run(terminal, |engine, job| {
-            engine.train_and_keep(&dataset, &training, job, |model| model.save(&self.output))
-        })?;
+        let Trained { model, inputs, mixtures, notices, warnings, .. } =
+            self.work.run(terminal, |engine, job| {
+                engine.train_and_keep(&dataset, &training, job, |model| model.save(&self.output))
+            })?;
 
         for (part, MixtureFit { log_likelihoods, converged, .. }) in mixtures {
             let (steps, last) =
@@ -61,11 +62,18 @@ impl Train {
                 "{part}: EM {ending} after {steps} steps at a mean log-likelihood of {last:.4}"
             ));
         }
-        let classes = match &model.head {
-            Some(head) => format!("{} classes", head.labels.len()),
-            None => "no classifier, which takes two or more labels".into(),
-        };
+        notices.iter().chain(&warnings).for_each(|notice| terminal.note(notice));
+        let classes = classes(&model);
         terminal.note(format_args!("wrote {}: {inputs} inputs, {classes}", self.output.display()));
         Ok(())
+    }
+}
+
+/// What a model that was written can tell apart.
+pub fn classes(model: &Model) -> String {
+    match model.labels().len() {
+        0 => "no classifier, which takes two or more labels".into(),
+        1 => "1 class".into(),
+        count => format!("{count} classes"),
     }
 }

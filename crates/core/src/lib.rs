@@ -22,6 +22,7 @@ pub use input::sets::{Cloud, DescriptorSet};
 pub use parameters::gmm::{Gmm, Statistics};
 pub use parameters::learned::{CfkModel, FilterBank, FisherModel, ModalityModel, Pca};
 pub use parameters::linear::Linear;
+pub use parameters::quantised::Quantised;
 pub use parameters::settings::{
     Assignment, CfkSettings, Convention, FisherSettings, GridSettings, Lattice, Precision,
 };

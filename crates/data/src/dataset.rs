@@ -121,7 +121,7 @@ impl Dataset {
             if images == Images::Depth && row.color.is_some() { Images::Both } else { images };
         let load = || {
             let mut frame = self.whole_frame(row, needed, Threads::Caller)?;
-            frame.uncropped_depth = median_depth(&frame).filter(|_| frame.depth_unit_assumed);
+            frame.uncropped_depth = median_depth(&frame);
             let bytes = frame.bytes();
             Ok((frame, bytes))
         };

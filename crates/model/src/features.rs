@@ -128,12 +128,17 @@ impl Features {
     pub fn parts(&self) -> Vec<Part<'_>> {
         let (mut parts, mut end) = (Vec::new(), 0);
         for extractor in self.members().iter().map(Self::extractor) {
-            for Span { name, group, len } in extractor.spans() {
+            for Span { name, group, len, .. } in extractor.spans() {
                 parts.push(Part { name, group, columns: end..end + len, extractor });
                 end += len;
             }
         }
         parts
+    }
+
+    /// The parts, without their places.
+    pub fn spans(&self) -> Vec<Span> {
+        self.members().iter().flat_map(|member| member.extractor().spans()).collect()
     }
 
     /// Values in one input's row.
@@ -167,6 +172,11 @@ impl Features {
             }
             _ => false,
         })
+    }
+
+    /// The depth camera, if they are of frames.
+    pub fn camera(&self) -> Option<Intrinsics> {
+        if let Self::Cfk(model) = self.main() { Some(model.settings.intrinsics) } else { None }
     }
 
     /// Replaces the depth camera, wherever one is used.

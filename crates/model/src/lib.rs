@@ -4,7 +4,9 @@
 //! Each kind of [`Extractor`] has a module in `extractors`, and each cue one in [`cues`].
 //! This crate knows no device.
 
+mod compact;
 pub mod cues;
+mod exemplars;
 mod extractors;
 mod features;
 mod file;
@@ -12,9 +14,11 @@ mod group;
 mod head;
 mod model;
 
+pub use compact::Compact;
 pub use cues::Cue;
+pub use exemplars::{ExemplarSettings, Exemplars, PartExemplars, View};
 pub use extractors::cue::CueModel;
-pub use extractors::extractor::{Extractor, Kernel, Requirements, Span};
+pub use extractors::extractor::{Emphasis, Extractor, Kernel, Requirements, Span};
 pub use features::{Features, Joined, Part};
 pub use file::atomic::{AtomicFile, create_folder};
 pub use file::format::FORMAT_VERSION;

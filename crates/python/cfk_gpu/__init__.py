@@ -1,5 +1,9 @@
 """Fisher vectors for RGB-D frames, descriptor sets and point clouds, as scikit-learn estimators."""
 
+import os
+import sys
+
+from ._classifier import Prediction
 from ._detect import Detection, Detector
 from ._estimators import (
     CfkClassifier,
@@ -25,6 +29,7 @@ __all__ = [
     "FisherEncoder",
     "FisherVectorException",
     "Frame",
+    "Prediction",
     "ThreeDmFVClassifier",
     "ThreeDmFVEncoder",
     "fisher_vector",
@@ -32,3 +37,7 @@ __all__ = [
     "load",
     "make_frames",
 ]
+
+# Outside a desktop session, Mesa's layer for ordering GPUs prints errors that mean nothing.
+if sys.platform == "linux" and "XDG_RUNTIME_DIR" not in os.environ:
+    os.environ.setdefault("NODEVICE_SELECT", "1")

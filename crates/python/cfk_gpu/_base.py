@@ -1,6 +1,7 @@
-"""What makes a native model a scikit-learn transformer or classifier."""
+"""What makes a native model a scikit-learn transformer."""
 
 import json
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from os import PathLike
@@ -8,10 +9,9 @@ from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
-from sklearn.exceptions import NotFittedError
-from sklearn.utils import Tags, check_consistent_length, check_random_state, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.utils import Tags, check_random_state
 
 from . import _native
 from ._inputs import collect
@@ -20,6 +20,7 @@ Device = Literal["auto", "gpu", "cpu"]
 Precision = Literal["fast", "f32"]
 Kernels = Literal["auto", "portable", "cooperative"]
 RandomState = int | np.random.RandomState | None
+Lesson = tuple[list[str], list[str], list[float]]
 Input = TypeVar("Input")
 
 
@@ -65,12 +66,18 @@ class Estimator(BaseEstimator):
         self.model_: _native.Model = model
         return self
 
-    def _train(self, inputs: Iterable[Any], labels: list[str] | None) -> Self:
-        return self._adopt(_native.Model.train(inputs, labels, self._parameters(), self._target()))
+    def _train(self, inputs: Iterable[Any], lesson: Lesson = ([], [], []), **more: object) -> Self:
+        return self._learned(*_native.Model.train(inputs, lesson, self._parameters(**more), self._target()))
 
-    def _parameters(self) -> str:
+    def _learned(self, model: _native.Model, remarks: tuple[list[str], list[str]]) -> Self:
+        self.notices_, faults = remarks
+        for fault in faults:
+            warnings.warn(fault, ConvergenceWarning, stacklevel=4)
+        return self._adopt(model)
+
+    def _parameters(self, **more: object) -> str:
         parameters = self.get_params() | {"method": self._method, "random_state": seed(self.random_state)}
-        return json.dumps(parameters, default=_plain)
+        return json.dumps(parameters | {"class_weight": None} | more, default=_plain)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -88,11 +95,15 @@ def _plain(value: object) -> object:
 class Encoder(TransformerMixin, Estimator, Generic[Input]):
     def fit(self, X: Iterable[Input], y: ArrayLike | None = None) -> Self:
         """Learns from the inputs alone; `y` is ignored."""
-        return self._train(X, None)
+        return self._train(X)
 
     def transform(self, X: Iterable[Input]) -> NDArray[np.float32]:
         """One row for each input."""
         return self._model().encode(X, self._target())
+
+    def transform_compact(self, X: Iterable[Input]) -> NDArray[np.float32]:
+        """For each input, a unit vector of at most 1,024 values, whose cosines serve for search."""
+        return self._model().compact(X, self._target())
 
     def fit_transform(self, X: Iterable[Input], y: ArrayLike | None = None) -> NDArray[np.float32]:
         """Learns from the inputs, and encodes them."""
@@ -107,45 +118,3 @@ class Encoder(TransformerMixin, Estimator, Generic[Input]):
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
-
-
-@dataclass(kw_only=True, eq=False, repr=False)
-class Classifier(ClassifierMixin, Encoder[Input]):
-    C: float | None = None
-    solver: Literal["dual", "sgd"] | None = None
-
-    def fit(self, X: Iterable[Input], y: ArrayLike | None = None) -> Self:
-        """Learns the features, and a linear SVM for each class against the rest."""
-        inputs, labels = collect(X), column_or_1d(y, warn=True)
-        check_consistent_length(inputs, labels)
-        check_classification_targets(labels)
-        classes, indices = np.unique(labels, return_inverse=True)
-        if len(classes) < 2:
-            raise ValueError(f"A classifier needs two or more classes, and y has {len(classes)} class.")
-        names = [str(label) for label in classes]
-        self._train(inputs, [names[index] for index in indices])
-        # Model files hold labels as text, in which 10 comes before 2.
-        columns = {label: column for column, label in enumerate(self.model_.labels)}
-        self.classes_, self._columns = classes, [columns[name] for name in names]
-        return self
-
-    def decision_function(self, X: Iterable[Input]) -> NDArray[np.float32]:
-        """`[inputs, classes]` scores or, for two classes, the second's lead over the first."""
-        scores = self._scores(X)
-        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
-
-    def predict(self, X: Iterable[Input]) -> NDArray[Any]:
-        """Each input's class."""
-        best = self._scores(X).argmax(axis=1)
-        return self.classes_[best]
-
-    def predict_proba(self, X: Iterable[Input]) -> NDArray[np.float32]:
-        """`[inputs, classes]` probabilities, calibrated by cross-validation within the training inputs."""
-        return self._model().probabilities(X, self._target()).take(self._columns, axis=1)
-
-    def _scores(self, inputs: Iterable[Input]) -> NDArray[np.float32]:
-        return self._model().score(inputs, self._target()).take(self._columns, axis=1)
-
-    def _adopt(self, model: _native.Model) -> Self:
-        self.classes_, self._columns = np.array(model.labels), list(range(len(model.labels)))
-        return super()._adopt(model)

@@ -9,12 +9,14 @@ from dataclasses import dataclass, fields
 from os import PathLike
 from typing import Any, Literal, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.mixture import GaussianMixture
 from sklearn.utils.validation import check_is_fitted
 
 from . import _native
-from ._base import Classifier, Device, Encoder, Kernels, Precision
+from ._base import Device, Encoder, Kernels, Precision
+from ._classifier import Classifier, Prediction
 from ._frames import Frame
 from ._inputs import collect
 
@@ -49,9 +51,17 @@ class CfkEncoder(Encoder[Frame]):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class CfkClassifier(Classifier[Frame], CfkEncoder):
-    """A `CfkEncoder` with an SVM for each modality; `gamma` is colour's weight against shape's."""
+    """A `CfkEncoder` with a classifier; `gamma` is colour's weight against shape's."""
 
     gamma: float | None = None
+
+    def classify_boxes(self, frame: Frame, boxes: ArrayLike) -> list[Prediction]:
+        """The label, probability and familiarity of each left, top, width and height of one frame."""
+        edges = np.asarray(boxes, float)
+        if edges.size and edges.shape[1:] != (4,):
+            raise ValueError(f"boxes has the shape {edges.shape}, where [boxes, 4] is wanted.")
+        rows = self._model().classify_boxes(frame, edges.tolist(), self._target())
+        return self._predictions(np.array(rows, np.float32))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -89,7 +99,7 @@ class FisherEncoder(Encoder[Descriptors]):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class FisherClassifier(Classifier[Descriptors], FisherEncoder):
-    """A `FisherEncoder` with an SVM."""
+    """A `FisherEncoder` with a classifier."""
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -101,15 +111,16 @@ class ThreeDmFVEncoder(Encoder[ArrayLike]):
     grid: int | None = None
 
     def fit(self, X: Iterable[ArrayLike], y: ArrayLike | None = None) -> Self:
-        """The `paper` preset has nothing to learn, so for it `X` may be empty."""
+        """Unless a `preset` is named, this is plain 3DmFV. That has nothing to learn, so `X` may be empty."""
+        preset = self.preset or "paper"
         if inputs := collect(X):
-            return self._train(inputs, None)
-        return self._adopt(_native.Model.untrained(None, self._parameters()))
+            return self._train(inputs, preset=preset)
+        return self._adopt(_native.Model.untrained(None, self._parameters(preset=preset)))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class ThreeDmFVClassifier(Classifier[ArrayLike], ThreeDmFVEncoder):
-    """A `ThreeDmFVEncoder` with an SVM."""
+    """A `ThreeDmFVEncoder` with a classifier."""
 
 
 _ESTIMATORS: dict[str, tuple[type[Encoder[Any]], type[Classifier[Any]]]] = {

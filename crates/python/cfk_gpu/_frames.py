@@ -23,6 +23,8 @@ class Frame:
     """`[H, W]`, not 0 on the object."""
     corner: tuple[float, float] | None = None
     """The 0-based (x, y) of this crop's corner in the full depth image."""
+    box: tuple[float, float, float, float] | None = None
+    """The input is this left, top, width and height of the frame, in pixels of the colour image."""
     depth_scale: float | None = None
     """Depth units in a metre. Without it, integers are millimetres and floats are metres."""
     camera: Mapping[str, float] | ArrayLike | None = None

@@ -1,9 +1,12 @@
 //! Python's frames, descriptor sets and clouds as a [`Source`], converted as they are needed.
 
+use std::collections::HashMap;
+
 use cfk::formats::Dataset;
 use cfk::formats::render::Collection;
 use cfk::input::{
-    Channels, Cloud, DepthUnit, DescriptorSet, Images, Intrinsics, Kind, Row, Source,
+    Channels, Cloud, DepthUnit, DescriptorSet, Images, Intrinsics, Kind, Object, Row, Source,
+    pixel_box,
 };
 use cfk::ndarray::{ArrayView3, Axis, Dimension, Ix1, Ix2};
 use cfk::{Error, Frame, FrameExt};
@@ -48,8 +51,25 @@ impl Inputs<'_> {
         let items: Vec<_> = listed.try_iter()?.enumerate().map(hold).collect::<PyResult<_>>()?;
         let views = items.iter().enumerate();
         let views = views.map(|(index, item)| item.view().map_err(|error| blame(index, error)));
-        let rows = (0..items.len()).map(|index| Row { name: name(index), ..Row::default() });
+        // Boxes of the same images are of one frame.
+        let mut firsts = HashMap::new();
+        let rows = items.iter().enumerate().map(|(index, item)| {
+            let (bounds, item) = match item {
+                Item::Frame { boxed: Some((bounds, images)), .. } => {
+                    (Some(*bounds), Some(*firsts.entry(*images).or_insert(index)))
+                }
+                Item::Frame { .. } | Item::Rows { .. } => (None, None),
+            };
+            Row { name: name(index), bounds, item, ..Row::default() }
+        });
         work(Inputs { kind, rows: rows.collect(), views: views.collect::<PyResult<_>>()? })
+    }
+
+    pub fn whole_frame(&self, row: usize) -> cfk::Result<Frame> {
+        match &self.views[row] {
+            View::Frame(frame) => frame.load(),
+            View::Rows { .. } => Err(Error::input("it is not a frame")),
+        }
     }
 
     /// The number of values to work on. Frames are resized, so even small ones count as many.
@@ -72,10 +92,14 @@ impl Source for Inputs<'_> {
     }
 
     fn frame(&self, row: usize, images: Images) -> cfk::Result<Frame> {
-        match &self.views[row] {
-            View::Frame(frame) => frame.load().map(|frame| images.keep(frame)),
-            View::Rows { .. } => Err(Error::input("it is not a frame")),
+        match self.rows[row].bounds {
+            Some(bounds) => self.object(row, &Object::Box(bounds), images),
+            None => Ok(images.keep(self.whole_frame(row)?)),
         }
+    }
+
+    fn object(&self, row: usize, object: &Object, images: Images) -> cfk::Result<Frame> {
+        Ok(images.keep(object.crop(&self.whole_frame(row)?)?))
     }
 
     fn set(&self, row: usize) -> cfk::Result<DescriptorSet<'_>> {
@@ -109,6 +133,8 @@ impl Source for Inputs<'_> {
 enum Item<'py> {
     Frame {
         images: [Option<Held<'py>>; 3],
+        /// Its box, and the addresses of its colour and depth.
+        boxed: Option<([i32; 4], [usize; 2])>,
         corner: Option<[f32; 2]>,
         camera: Option<[f32; 4]>,
         depth_scale: Option<f64>,
@@ -129,7 +155,12 @@ impl<'py> Item<'py> {
             let images = item.call_method0("_images")?;
             let image = |index| images.get_item(index)?.extract::<Option<Held>>();
             let plane = |index| image(index)?.map(Held::without_lone_channel).transpose();
+            let address = |name| item.getattr(name).map(|image| image.as_ptr().addr());
+            let addresses = [address("color")?, address("depth")?];
+            let edges: Option<[f64; 4]> = item.getattr("box")?.extract()?;
+            let bounds = edges.map(pixel_box).transpose().map_err(exception)?;
             return Ok(Self::Frame {
+                boxed: bounds.map(|bounds| (bounds, addresses)),
                 images: [image(0)?, plane(1)?, plane(2)?],
                 camera: item.call_method0("_camera")?.extract()?,
                 corner: item.getattr("corner")?.extract()?,
@@ -157,7 +188,7 @@ impl<'py> Item<'py> {
                 values: values.numbers("an [N, D] array")?,
                 weights: optional(weights, "an [N] array of weights")?,
             },
-            Self::Frame { images: [color, depth, mask], corner, camera, depth_scale } => {
+            Self::Frame { images: [color, depth, mask], corner, camera, depth_scale, .. } => {
                 View::Frame(Box::new(FrameView {
                     color: color.as_ref().map(color_view).transpose()?,
                     depth: optional(depth, "an [H, W] array of depth")?,

@@ -5,6 +5,7 @@ mod cache;
 mod detect;
 mod error;
 mod inputs;
+mod lesson;
 mod mixture;
 mod model;
 mod parameters;

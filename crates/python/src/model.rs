@@ -1,19 +1,22 @@
 //! A model: training, files, and encoding on any device.
 
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
-use cfk::input::Source;
-use cfk::model::{FisherModel, FisherSettings};
-use cfk::{Encoder, Job};
+use cfk::input::{Kind, Object, Source, pixel_box};
+use cfk::model::{Compact, FisherModel, FisherSettings};
+use cfk::{Encoder, Job, Prediction};
 use numpy::PyArray2;
 use numpy::prelude::*;
 use pyo3::exceptions::PyOSError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
+use pyo3::types::PyList;
 
 use crate::cache::Cache;
 use crate::error::exception;
 use crate::inputs::Inputs;
+use crate::lesson::{Lesson, Remarks};
 use crate::mixture::Mixture;
 use crate::parameters::Parameters;
 use crate::runtime::{self, Target};
@@ -24,6 +27,7 @@ use crate::thread::on_this_thread;
 pub struct Model {
     pub model: cfk::Model,
     encoders: Cache<Target, Encoder>,
+    compact: OnceLock<Compact>,
 }
 
 #[pymethods]
@@ -50,24 +54,30 @@ impl Model {
     #[staticmethod]
     fn train(
         inputs: &Bound<PyAny>,
-        labels: Option<Vec<String>>,
+        lesson: Lesson,
         parameters: &str,
         target: Target,
-    ) -> PyResult<Self> {
-        let (py, parameters) = (inputs.py(), Parameters::parse(parameters).map_err(exception)?);
+    ) -> PyResult<(Self, Remarks)> {
+        let parameters = Parameters::parse(parameters).map_err(exception)?;
         let (training, kind) = parameters.training().map_err(exception)?;
-        let memory = parameters.memory;
-        let trained = Inputs::with(inputs, kind, |mut inputs| {
-            for (row, label) in inputs.rows.iter_mut().zip(labels.into_iter().flatten()) {
-                row.label = Some(label);
-            }
-            target.with_engine(py, |engine| {
-                runtime::on_pool(py, |progress| {
-                    engine.train(&inputs, &training, Job { progress, memory, ..Job::default() })
-                })
-            })
-        })?;
-        Ok(trained.model.into())
+        lesson.learn(inputs, kind, target, |engine, source, job| {
+            engine.train(source, &training, Job { memory: parameters.memory, ..job })
+        })
+    }
+
+    fn teach(
+        &self,
+        inputs: &Bound<PyAny>,
+        lesson: Lesson,
+        target: Target,
+    ) -> PyResult<(Self, Remarks)> {
+        lesson.learn(inputs, self.model.features.kind(), target, |engine, source, job| {
+            engine.teach(source, &self.model, job)
+        })
+    }
+
+    fn forget(&self, py: Python, labels: Vec<String>) -> PyResult<Self> {
+        runtime::on_pool(py, |_| cfk::train::forget(&self.model, &labels)).map(Self::from)
     }
 
     /// A model that needs no training: a Fisher vector under `mixture`, or else 3DmFV.
@@ -121,27 +131,51 @@ impl Model {
         })
     }
 
-    /// `[inputs, labels]` fused scores.
-    fn score<'py>(&self, inputs: &Bound<'py, PyAny>, target: Target) -> PyResult<Table<'py>> {
-        self.tabulate(inputs, target, self.labels().len(), |encoder, source, job, write| {
-            encoder.classify_source(source, job, |row, found| write(row, &found.scores.to_vec()))
-        })
-    }
-
-    /// `[inputs, labels]` probabilities.
-    fn probabilities<'py>(
-        &self,
-        inputs: &Bound<'py, PyAny>,
-        target: Target,
-    ) -> PyResult<Table<'py>> {
-        self.tabulate(inputs, target, self.labels().len(), |encoder, source, job, write| {
-            let missing = "the model is not calibrated: fit it to two or more examples of a class";
-            encoder.classify_source(source, job, |row, found| match found.probabilities {
-                Some(probabilities) => write(row, &probabilities.to_vec()),
-                None => Err(cfk::Error::Model(missing.into())),
+    /// Short vectors for search.
+    fn compact<'py>(&self, inputs: &Bound<'py, PyAny>, target: Target) -> PyResult<Table<'py>> {
+        let compact = self.compact.get_or_init(|| Compact::new(&self.model.features));
+        self.tabulate(inputs, target, compact.vector_len(), |encoder, source, job, write| {
+            encoder.encode_source(source, job, |row, vector| {
+                write(row, &compact.apply(vector).to_vec())
             })
         })
     }
+
+    /// For each input, what [`numbers`] gives.
+    fn classify<'py>(&self, inputs: &Bound<'py, PyAny>, target: Target) -> PyResult<Table<'py>> {
+        self.tabulate(inputs, target, 2 * self.labels().len() + 2, |encoder, source, job, write| {
+            encoder.classify_source(source, job, |row, found| write(row, &numbers(found)))
+        })
+    }
+
+    /// The same for each box of one frame.
+    fn classify_boxes(
+        &self,
+        frame: &Bound<PyAny>,
+        boxes: Vec<[f64; 4]>,
+        target: Target,
+    ) -> PyResult<Vec<Vec<f32>>> {
+        let (py, objects) =
+            (frame.py(), boxes.into_iter().map(|own| pixel_box(own).map(Object::Box)));
+        let objects = objects.collect::<cfk::Result<Vec<_>>>().map_err(exception)?;
+        let found = Inputs::with(PyList::new(py, [frame])?.as_any(), Kind::Frames, |inputs| {
+            target.with_engine(py, |engine| {
+                let encoder = self.encoders.get(py, target, |_| engine.encoder(&self.model))?;
+                runtime::on_pool(py, |_| {
+                    encoder.classify_objects(&inputs.whole_frame(0)?, &objects)
+                })
+            })
+        })?;
+        Ok(found.into_iter().map(numbers).collect())
+    }
+}
+
+/// Each label's score, then each one's probability, the familiarity, and 1 if colour alone decided.
+/// What an uncalibrated model lacks is NaN.
+fn numbers(found: Prediction) -> Vec<f32> {
+    let probabilities = found.probabilities.unwrap_or_else(|| found.scores.mapv(|_| f32::NAN));
+    let last = [found.familiarity.unwrap_or(f32::NAN), f32::from(found.colour_only)];
+    found.scores.into_iter().chain(probabilities).chain(last).collect()
 }
 
 type Table<'py> = Bound<'py, PyArray2<f32>>;
@@ -154,7 +188,7 @@ impl Model {
         inputs: &Bound<'py, PyAny>,
         target: Target,
         columns: usize,
-        stream: fn(&Encoder, &dyn Source, Job, WriteRow) -> cfk::Result<()>,
+        stream: impl Fn(&Encoder, &dyn Source, Job, WriteRow) -> cfk::Result<()> + Sync,
     ) -> PyResult<Table<'py>> {
         let py = inputs.py();
         Inputs::with(inputs, self.model.features.kind(), |inputs| {
@@ -186,6 +220,6 @@ impl Model {
 
 impl From<cfk::Model> for Model {
     fn from(model: cfk::Model) -> Self {
-        Self { model, encoders: Cache::new() }
+        Self { model, encoders: Cache::new(), compact: OnceLock::new() }
     }
 }

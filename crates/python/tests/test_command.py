@@ -56,8 +56,11 @@ def test_the_command_trains_the_same_file(name: str, preset: str | None, labels:
     (manifest := tmp_path / "inputs.csv").write_text("\n".join([header, *lines]))
 
     options = [option(*parameter) for parameter in parameters.items()]
+    if name == "3dmfv" and not labels and not preset:
+        # Like `encode --method 3dmfv`, this encoder is plain unless it is told otherwise.
+        options, preset = [*options, "--preset=paper"], "paper"
     run_program("train", manifest, *method, *options, "--scratch", tmp_path, "-o", tmp_path / "theirs")
     estimator = (classifier if labels else encoder)(device="cpu", **parameters)
     estimator.fit(inputs, labels and list(labels)).save(tmp_path / "ours")
     assert (tmp_path / "ours").read_bytes() == (tmp_path / "theirs").read_bytes()
-    assert cfk_gpu.load(tmp_path / "theirs").preset == (preset or "paper")
+    assert cfk_gpu.load(tmp_path / "theirs").preset == (preset or "tuned")

@@ -82,7 +82,7 @@ def test_forms_of_a_frame_agree(fitted: dict[str, Case]) -> None:
 
 def test_values_that_mean_no_reading_change_nothing(fitted: dict[str, Case]) -> None:
     classifier, (frame, *_), _ = fitted["cfk"]
-    holes = np.eye(*frame.depth.shape, dtype=bool)
+    holes = np.eye(*frame.depth.shape) > 0
     marked = [np.where(holes, hole, frame.depth).astype("u2") for hole in (0, 65535)]
     marked.append(np.where(holes, 1e10, frame.depth / 1000))
     vectors = classifier.transform([replace(frame, depth=depth) for depth in marked])

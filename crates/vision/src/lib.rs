@@ -13,10 +13,10 @@ mod segment;
 mod trial;
 
 pub use layout::{blocks, pyramid};
-pub use object::crop::Object;
+pub use object::crop::{Object, around_mask};
 pub use object::plane::PlaneFit;
 pub use object::region::Region;
 pub use object::silhouette::{Measurement, Silhouette, rescale};
 pub use segment::placement::Placement;
-pub use segment::segmentation::{Segmentation, iou};
+pub use segment::segmentation::{Segmentation, iou, overlap};
 pub use trial::{check, samples};

@@ -11,7 +11,7 @@ use cfk_vision::Segmentation;
 use ndarray::Array2;
 use serde::Serialize;
 
-use super::recognise::recognise;
+use super::recognise::{recognise, suppress};
 use crate::device::engine::Engine;
 use crate::device::options::Device;
 use crate::encode::encoder::Encoder;
@@ -181,14 +181,19 @@ impl Detector {
     fn name<'a>(&self, frames: impl Iterator<Item = &'a mut Found>) -> Result<()> {
         let (mut objects, mut crops) = (Vec::new(), Vec::new());
         for found in frames {
-            objects.extend(&mut found.detections.objects);
+            objects.push(&mut found.detections.objects);
             crops.append(&mut found.crops);
         }
         let Some(encoder) = self.encoder.as_ref().filter(|_| !crops.is_empty()) else {
             return Ok(());
         };
-        for (object, prediction) in objects.into_iter().zip(recognise(encoder, &crops)?) {
-            if let Some(prediction) = prediction {
+        let mut predictions = recognise(encoder, &crops)?.into_iter();
+        for objects in objects {
+            let boxes = Vec::from_iter(objects.iter().map(|object| object.bounds));
+            let mut own = Vec::from_iter(predictions.by_ref().take(objects.len()));
+            suppress(&boxes, &mut own);
+            for (object, prediction) in objects.iter_mut().zip(own) {
+                let Some(prediction) = prediction else { continue };
                 let best = prediction.top(1)[0];
                 object.probability = prediction.probabilities.map(|all| all[best]);
                 object.label = Some(prediction.label);

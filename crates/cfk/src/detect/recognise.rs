@@ -2,15 +2,14 @@
 
 use cfk_core::{Error, Frame, Result};
 use cfk_model::Prediction;
+use cfk_vision::overlap;
 
 use crate::encode::encoder::Encoder;
 
-/// The familiarity up to which an object is taken for one that was not taught.
-const UNKNOWN: f32 = 0.1;
-
 /// The class of each crop, in one batch. One that is unknown, or cannot be classified, has none.
 pub fn recognise(encoder: &Encoder, crops: &[Frame]) -> Result<Vec<Option<Prediction>>> {
-    let is_known = |found: &Prediction| found.familiarity.is_none_or(|own| own > UNKNOWN);
+    let calibration = encoder.head()?.calibration.as_ref();
+    let is_known = |found: &Prediction| calibration.is_none_or(|own| own.is_taught(found.score));
     match encoder.classify_batch(crops) {
         Ok(all) => Ok(all.into_iter().map(|found| Some(found).filter(is_known)).collect()),
         Err(Error::Input { .. }) if crops.len() == 1 => Ok(vec![None]),
@@ -19,6 +18,22 @@ pub fn recognise(encoder: &Encoder, crops: &[Frame]) -> Result<Vec<Option<Predic
             Ok([recognise(encoder, first)?, recognise(encoder, second)?].concat())
         }
         Err(other) => Err(other),
+    }
+}
+
+/// Non-maximum suppression: of two objects of one class that lie mostly in one box, the one with
+/// the lower score is a piece of the other, and loses its class.
+pub fn suppress(boxes: &[[i32; 4]], predictions: &mut [Option<Prediction>]) {
+    for object in 0..boxes.len() {
+        let Some(own) = &predictions[object] else { continue };
+        let is_whole = |(other, &bounds): (&Option<Prediction>, _)| {
+            let is_better =
+                |other: &Prediction| other.label == own.label && other.score > own.score;
+            other.as_ref().is_some_and(is_better) && overlap(bounds, boxes[object]) > 0.7
+        };
+        if predictions.iter().zip(boxes).any(is_whole) {
+            predictions[object] = None;
+        }
     }
 }
 

@@ -1,13 +1,18 @@
 //! Precision and recall against labelled boxes.
 
-use cfk_core::Row;
+use cfk_core::{Result, Row};
+use cfk_model::Model;
 use cfk_vision::iou;
 use serde::Serialize;
 
 use super::detector::Detection;
+use super::frames::WholeFrames;
+use crate::device::engine::Engine;
+use crate::input::source::Source;
+use crate::job::options::Job;
 
 /// Drawn boxes are loose, and an object's own is tight.
-const LEAST_IOU: f64 = 0.4;
+pub(crate) const LEAST_IOU: f64 = 0.4;
 
 /// Counts over frames. A taught object is found by a detection with its label whose box has an
 /// intersection over union of at least 0.4 with its own. Every other detection with a label is false.
@@ -59,51 +64,32 @@ impl DetectionScore {
     }
 }
 
-#[cfg(feature = "formats")]
-mod datasets {
-    use cfk_core::{Result, Split};
-    use cfk_data::Dataset;
-    use cfk_model::Model;
-
-    use super::{DetectionScore, Row};
-    use crate::detect::frames::by_frame;
-    use crate::device::engine::Engine;
-    use crate::job::options::Job;
-
-    impl DetectionScore {
-        /// Whether there are test rows, and all are boxes of frames with depth.
-        pub fn applies_to(rows: &[Row]) -> bool {
-            let mut tested = tested(rows).peekable();
-            tested.peek().is_some() && tested.all(|row| row.bounds.is_some() && row.depth.is_some())
-        }
+impl DetectionScore {
+    /// Whether the `tested` among `rows` are all boxes, so that their frames can be searched.
+    pub(crate) fn applies_to(rows: &[Row], tested: &[usize]) -> bool {
+        tested.iter().all(|&row| rows[row].bounds.is_some())
     }
+}
 
-    impl Engine {
-        /// Detects in the whole frames of the test rows, or of all rows if none has a split, and
-        /// scores that against their boxes.
-        ///
-        /// # Errors
-        /// Those of [`detector`](Self::detector) and [`detect_source`](crate::Detector::detect_source).
-        pub fn evaluate_detection(
-            &self,
-            dataset: &Dataset,
-            model: &Model,
-            job: Job,
-        ) -> Result<DetectionScore> {
-            let (rows, truth): (_, Vec<_>) = by_frame(tested(&dataset.rows)).into_iter().unzip();
-            let (mut frames, mut score) = (dataset.clone(), DetectionScore::default());
-            frames.rows = rows;
-            self.detector(Some(model))?.detect_source(&frames, job, |row, _, found| {
-                score.add(&found.objects, truth[row].iter().copied(), model.labels());
-                Ok(())
-            })?;
-            Ok(score)
-        }
-    }
-
-    fn tested(rows: &[Row]) -> impl Iterator<Item = &Row> {
-        let has_split = rows.iter().any(|row| row.split.is_some());
-        rows.iter().filter(move |row| !has_split || row.split == Some(Split::Test))
+impl Engine {
+    /// Detects in the whole frames of the `tested` rows of `source`, and scores that against their boxes.
+    ///
+    /// # Errors
+    /// Those of [`detector`](Self::detector) and [`detect_source`](crate::Detector::detect_source).
+    pub fn evaluate_detection(
+        &self,
+        source: &dyn Source,
+        tested: &[usize],
+        model: &Model,
+        job: Job,
+    ) -> Result<DetectionScore> {
+        let (frames, mut score) = (&WholeFrames::new(source, tested), DetectionScore::default());
+        self.detector(Some(model))?.detect_source(frames, job, |frame, _, found| {
+            let truth = frames.boxes[frame].iter().map(|&row| &source.rows()[row]);
+            score.add(&found.objects, truth, model.labels());
+            Ok(())
+        })?;
+        Ok(score)
     }
 }
 

@@ -1,10 +1,11 @@
 //! From inputs to vectors and classes.
 
+use std::borrow::Cow;
 use std::slice;
 use std::sync::{Mutex, OnceLock};
 
-use cfk_core::{Error, Frame, Kind, Planes, Precision, Result, ensure};
-use cfk_model::{Head, Model, Prediction, Requirements};
+use cfk_core::{Error, Frame, Images, Kind, Planes, Precision, Result, ensure};
+use cfk_model::{Group, Head, Model, Prediction, Requirements};
 use cfk_vision::Object;
 use half::f16;
 use ndarray::{Array1, Array2};
@@ -15,8 +16,9 @@ use crate::device::engine::Engine;
 use crate::device::options::Device;
 use crate::device::race::Demand;
 use crate::device::work::{Subject, Work};
-use crate::input::batch::{Input, name_of};
+use crate::input::batch::{Batch, Input, name_of};
 use crate::input::check::{self, check_batch, check_kind, check_one};
+use crate::input::framed::{Framed, Framing};
 use crate::input::source::Source;
 use crate::job::options::Job;
 use crate::job::pass::{Footprint, Pass};
@@ -49,6 +51,10 @@ pub struct Encoder {
     history: Mutex<f64>,
     requirements: Requirements,
     head: Option<Head>,
+    /// For boxes without depth.
+    colour_head: Option<Head>,
+    /// For classes. Vectors, which users keep, are of the frames as they are.
+    framing: Framing,
     row_len: usize,
 }
 
@@ -73,6 +79,12 @@ impl Engine {
             // Cues of frames are all that there is.
             false => cpu.clone(),
         };
+        let colour_head = head.as_ref().and_then(|own| own.only(Group::Colour, &features.parts()));
+        let framing = Framing {
+            fills_depth: colour_head.is_some()
+                && check::images(&features.requirements()) == Images::Both,
+            finds_object: features.camera().filter(|_| model.finds_object),
+        };
         Ok(Encoder {
             usual: subject.pipeline(&backend, cpu)?,
             engine: self.clone(),
@@ -81,6 +93,8 @@ impl Engine {
             history: Mutex::default(),
             requirements: features.requirements(),
             head: head.clone(),
+            colour_head,
+            framing,
             row_len: features.row_len(),
         })
     }
@@ -115,8 +129,7 @@ impl Encoder {
     /// Those of [`check`](Self::check); [`Error::Input`] if the vector overflows; and
     /// [`Error::Device`] if a GPU fails and the CPU may not take over.
     pub fn encode(&self, input: &impl Input) -> Result<Array1<f32>> {
-        self.check(input)?;
-        Ok(self.run(slice::from_ref(input), Output::Vector)?.into())
+        Ok(self.single(input, Output::Vector)?.0.into())
     }
 
     /// The `[inputs, row_len]` vectors of many inputs.
@@ -124,7 +137,7 @@ impl Encoder {
     /// # Errors
     /// As for [`encode`](Self::encode). The error names the first bad input.
     pub fn encode_batch(&self, inputs: &[impl Input]) -> Result<Array2<f32>> {
-        let values = self.checked(inputs, Output::Vector)?;
+        let (values, _) = self.framed(inputs, Output::Vector, true)?;
         Ok(Array2::from_shape_vec((inputs.len(), self.row_len), values).expect("one row an input"))
     }
 
@@ -148,8 +161,8 @@ impl Encoder {
     /// # Errors
     /// As for [`encode`](Self::encode), and [`Error::Model`] if the model has no head.
     pub fn classify(&self, input: &impl Input) -> Result<Prediction> {
-        self.check(input)?;
-        self.prediction(&self.run(slice::from_ref(input), Output::Scores)?)
+        let (scores, flat) = self.single(input, Output::Scores)?;
+        self.prediction(&scores, !flat.is_empty())
     }
 
     /// The classes of many inputs.
@@ -157,11 +170,13 @@ impl Encoder {
     /// # Errors
     /// As for [`classify`](Self::classify). The error names the first bad input.
     pub fn classify_batch(&self, inputs: &[impl Input]) -> Result<Vec<Prediction>> {
-        let scores = self.checked(inputs, Output::Scores)?;
-        scores.chunks(self.len(Output::Scores)?).map(|scores| self.prediction(scores)).collect()
+        let (scores, flat) = self.framed(inputs, Output::Scores, true)?;
+        let rows = scores.chunks(self.len(Output::Scores)?).enumerate();
+        rows.map(|(index, scores)| self.prediction(scores, flat.contains(&index))).collect()
     }
 
-    /// The class of each object.
+    /// The class of each object. One that holds no depth is [classified by its
+    /// colour](Prediction::colour_only).
     ///
     /// # Errors
     /// Those of [`Object::crop`] and of [`classify_batch`](Self::classify_batch).
@@ -183,6 +198,7 @@ impl Encoder {
         sink: impl FnMut(usize, &[f32]) -> Result<()>,
     ) -> Result<()> {
         let rows = &Vec::from_iter(0..source.rows().len());
+        let source = &Framed::new(source, Framing::default());
         self.stream(Pass { source, rows, stage: "encoding", job, peak: None }, Output::Vector, sink)
     }
 
@@ -198,6 +214,7 @@ impl Encoder {
         sink: impl FnMut(usize, &[f16]) -> Result<()>,
     ) -> Result<()> {
         let rows = &Vec::from_iter(0..source.rows().len());
+        let source = &Framed::new(source, Framing::default());
         self.stream(Pass { source, rows, stage: "encoding", job, peak: None }, Output::F16, sink)
     }
 
@@ -212,8 +229,16 @@ impl Encoder {
         mut sink: impl FnMut(usize, Prediction) -> Result<()>,
     ) -> Result<()> {
         let rows = &Vec::from_iter(0..source.rows().len());
+        let source = &self.frame_source(source);
         let pass = Pass { source, rows, stage: "predicting", job, peak: None };
-        self.stream(pass, Output::Scores, |row, scores| sink(row, self.prediction(scores)?))
+        self.stream(pass, Output::Scores, |row, scores| {
+            sink(row, self.prediction(scores, source.lacks_depth(row))?)
+        })
+    }
+
+    /// `source` as this model's head can take it.
+    pub(crate) fn frame_source<'a>(&self, source: &'a dyn Source) -> Framed<'a> {
+        Framed::new(source, self.framing)
     }
 
     pub(crate) fn stream<V: Value>(
@@ -307,7 +332,35 @@ impl Encoder {
         Ok(())
     }
 
-    fn checked<I: Input>(&self, inputs: &[I], output: Output) -> Result<Vec<f32>> {
+    fn single(&self, input: &impl Input, output: Output) -> Result<(Vec<f32>, Vec<usize>)> {
+        self.framed(slice::from_ref(input), output, false)
+    }
+
+    /// The `output` of inputs that are treated as in a [`Framed`] source, and which of them are
+    /// boxes without depth. Errors name an input if it is one of a `batch`.
+    fn framed<I: Input>(
+        &self,
+        inputs: &[I],
+        output: Output,
+        batch: bool,
+    ) -> Result<(Vec<f32>, Vec<usize>)> {
+        let Batch::Frames(frames) = I::batch(inputs) else {
+            return Ok((self.checked(inputs, output, batch)?, Vec::new()));
+        };
+        let framing = if output == Output::Scores { self.framing } else { Framing::default() };
+        let (mut frames, mut flat) = (Cow::Borrowed(frames), Vec::new());
+        for index in 0..frames.len() {
+            let (framed, is_flat) = framing.apply(&frames[index]);
+            framed.into_iter().for_each(|framed| frames.to_mut()[index] = framed);
+            flat.extend(is_flat.then_some(index));
+        }
+        Ok((self.checked(&frames, output, batch)?, flat))
+    }
+
+    fn checked<I: Input>(&self, inputs: &[I], output: Output, batch: bool) -> Result<Vec<f32>> {
+        if let ([input], false) = (inputs, batch) {
+            return self.check(input).and_then(|()| self.run(inputs, output));
+        }
         check_batch(&self.requirements, I::batch(inputs))?;
         self.run(inputs, output).map_err(|error| {
             // As in a source, going one by one finds the input that overflows.
@@ -374,12 +427,15 @@ impl Encoder {
         }
     }
 
-    fn head(&self) -> Result<&Head> {
+    pub(crate) fn head(&self) -> Result<&Head> {
         let missing = "the model has no classifier: it was not trained on two or more labels";
         self.head.as_ref().ok_or_else(|| Error::Model(missing.into()))
     }
 
-    fn prediction(&self, scores: &[f32]) -> Result<Prediction> {
-        self.head()?.predict(scores)
+    fn prediction(&self, scores: &[f32], lacks_depth: bool) -> Result<Prediction> {
+        let colour = self.colour_head.as_ref().filter(|_| lacks_depth);
+        let mut prediction = colour.unwrap_or(self.head()?).predict(scores)?;
+        prediction.colour_only = colour.is_some();
+        Ok(prediction)
     }
 }

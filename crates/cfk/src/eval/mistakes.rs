@@ -56,6 +56,13 @@ pub fn examples<'a>(
     let mut classes = vec![Vec::new(); labels.len()];
     rows.for_each(|(row, class)| classes[position(labels, class)].push(row));
     let spread =
-        |rows: &Vec<usize>| rows.chunks(rows.len().div_ceil(2)).map(|run| run[0]).collect();
+        |rows: &Vec<usize>| rows.chunks(rows.len().div_ceil(2).max(1)).map(|run| run[0]).collect();
     classes.iter().map(spread).collect()
+}
+
+/// `[truth][predicted]` counts of the `outcomes`.
+pub fn confusion(classes: usize, outcomes: &[Outcome]) -> Vec<Vec<usize>> {
+    let mut confusion = vec![vec![0; classes]; classes];
+    outcomes.iter().for_each(|outcome| confusion[outcome.truth][outcome.predicted] += 1);
+    confusion
 }

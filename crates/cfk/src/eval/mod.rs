@@ -5,6 +5,7 @@ pub(crate) mod accuracies;
 pub(crate) mod caveats;
 pub(crate) mod glossary;
 pub(crate) mod mistakes;
+pub(crate) mod model;
 pub(crate) mod overlap;
 pub(crate) mod protocol;
 pub(crate) mod result;

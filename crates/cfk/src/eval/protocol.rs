@@ -8,6 +8,7 @@ use rand::seq::SliceRandom;
 use rand_pcg::Pcg64;
 
 use crate::train::head::folds::groups;
+use crate::train::settings::preset::Preset;
 
 /// How the rows are divided into trials.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -65,6 +66,16 @@ impl Protocol {
     /// The number of Gaussians that the paper uses with this protocol.
     pub fn gaussians(&self) -> usize {
         if *self == Self::TwoDThreeD { 128 } else { 256 }
+    }
+
+    /// The preset that it runs under unless another is named: the paper's for the paper's experiments.
+    pub fn preset(&self) -> Option<Preset> {
+        match self {
+            Self::Split | Self::Folds(_) => None,
+            Self::Washington(_) | Self::WashingtonInstance | Self::TwoDThreeD => {
+                Some(Preset::Paper)
+            }
+        }
     }
 
     /// The class of a row that [`select`](Self::select) chose.

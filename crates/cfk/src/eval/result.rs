@@ -1,10 +1,11 @@
 //! What an evaluation found.
 
-use crate::detect::score::DetectionScore;
-use cfk_core::Modality;
+use cfk_core::{Modality, ModalityModel};
+use cfk_model::Features;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::accuracies::Accuracies;
+use crate::detect::score::DetectionScore;
 
 /// The whole result of [`Engine::evaluate`](crate::Engine::evaluate).
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -122,6 +123,20 @@ pub struct Filters {
     pub shape: [usize; 4],
     /// The values, row-major.
     pub values: Vec<f32>,
+}
+
+impl Filters {
+    /// Those of each modality that `features` have.
+    pub(crate) fn of(features: &Features) -> Vec<Self> {
+        let Features::Cfk(cfk) = features.main() else { return Vec::new() };
+        let side = cfk.settings.patch_size;
+        let own = |part: &ModalityModel| Self {
+            modality: part.modality,
+            shape: [cfk.settings.filters, part.modality.channels(), side, side],
+            values: part.filters.centroids.iter().copied().collect(),
+        };
+        cfk.modalities.iter().map(own).collect()
+    }
 }
 
 /// Accuracy as one setting varies.

@@ -1,17 +1,21 @@
 //! Running an experiment's trials.
 
-use cfk_core::{Modality, Result, ensure};
+use std::collections::BTreeSet;
+
+use cfk_core::{Modality, Result, Split, ensure};
 
 use super::ablation::Ablation;
 use super::caveats::Coverage;
 use super::protocol::{Protocol, Trial};
-use super::result::{Evaluation, Outcome, Point, Series, Summary, TrialResult};
-use super::scores::{TrialScores, mean_and_deviation, position};
+use super::result::{Evaluation, Point, Series, Summary};
+use super::scores::{TrialScores, mean_and_deviation};
 use super::{mistakes, overlap};
 use crate::device::engine::Engine;
+use crate::input::framed::Framed;
 use crate::input::source::Source;
 use crate::job::options::Job;
 use crate::train::head::classes::Classes;
+use crate::train::scenes::{self, FINDS_OBJECT};
 use crate::train::session::state::Session;
 use crate::train::session::unchanged::Unchanged;
 use crate::train::settings::record::record;
@@ -49,7 +53,11 @@ impl Engine {
     ) -> Result<Evaluation> {
         let (protocol, rows) = (&experiment.protocol, source.rows());
         let selected = protocol.select(rows)?;
-        let source = &Unchanged::new(source);
+        let untested = Vec::from_iter(
+            selected.iter().copied().filter(|&row| rows[row].split != Some(Split::Test)),
+        );
+        let (framed, finds_object) = &scenes::framed(source, &untested, &training.method, job);
+        let source = &Unchanged::new(framed);
         let session = Session::open(self, source, &selected, training, job)?;
         let usable = &session.inventory.rows();
         let mut trials = protocol.trials(rows, usable, training.seed)?;
@@ -67,9 +75,7 @@ impl Engine {
             protocol.name()
         );
         let (selected, trials) = (selected.len(), trials.as_slice());
-        for trial in
-            trials.iter().filter(|_| session.inventory.modalities.iter().any(|m| m.is_shape()))
-        {
+        for trial in trials.iter().filter(|_| session.inventory.has_depth()) {
             let range = session.inventory.depth_range(&trial.train, None);
             let check = |&row: &usize| {
                 session
@@ -90,9 +96,10 @@ impl Engine {
             overlap: overlap::caveats(protocol, rows, &session.inventory, trials),
             trials,
         };
-        let (paper, caveats) = coverage.assess();
+        let (paper, mut caveats) = coverage.assess();
+        caveats.extend(finds_object.then(|| FINDS_OBJECT.to_owned()));
 
-        let run = Run { session: &session, protocol, trials };
+        let run = Run { engine: self, session: &session, framed, protocol, trials };
         let modalities = &session.inventory.modalities;
         let variants =
             |&ablation: &Ablation| Ok((ablation, ablation.variants(training, modalities)?));
@@ -102,9 +109,13 @@ impl Engine {
         let ablations = variants.into_iter().map(series).collect::<Result<_>>()?;
 
         let labels = Classes::new(&Vec::from_iter(usable.iter().map(class))).labels;
-        let outcomes = run.outcomes(&scores, &labels, training.gamma);
-        let mut confusion = vec![vec![0; labels.len()]; labels.len()];
-        outcomes.iter().for_each(|outcome| confusion[outcome.truth][outcome.predicted] += 1);
+        let outcomes = trials.iter().zip(&scores);
+        let outcomes = Vec::from_iter(
+            outcomes.flat_map(|(trial, own)| own.outcomes(trial, rows, &labels, training.gamma)),
+        );
+        let confusion = mistakes::confusion(labels.len(), &outcomes);
+        let parts = scores.iter().flat_map(|trial| &trial.parts);
+        caveats.extend(BTreeSet::from_iter(parts.filter_map(|part| part.caveat.clone())));
         let accuracies =
             Vec::from_iter(scores.iter().map(|trial| trial.accuracies(training.gamma)));
         let (accuracy, deviation) = mean_and_deviation(&accuracies);
@@ -114,7 +125,7 @@ impl Engine {
         let summary = Summary {
             accuracy,
             deviation,
-            detection: None,
+            detection: scores[0].detection,
             train: mean(|trial| trial.train.len()),
             test: mean(|trial| trial.test.len()),
             classes: labels.len(),
@@ -126,7 +137,7 @@ impl Engine {
             trials: trials
                 .iter()
                 .zip(&scores)
-                .map(|(trial, scores)| trial_result(trial, scores, training.gamma))
+                .map(|(trial, scores)| scores.result(trial, training.gamma))
                 .collect(),
             ablations,
             settings: record(&as_used(training, modalities)),
@@ -156,27 +167,27 @@ fn as_used(training: &Training, modalities: &[Modality]) -> Training {
     used
 }
 
-fn trial_result(trial: &Trial, scores: &TrialScores, gamma: Option<f32>) -> TrialResult {
-    let (train, test) = (trial.train.len(), trial.test.len());
-    let untested = trial.untested.iter().map(|&label| label.into()).collect();
-    let (accuracy, chosen) = (scores.accuracies(gamma), scores.chosen(gamma));
-    TrialResult { number: trial.number, accuracy, train, test, untested, chosen }
-}
-
 struct Run<'a> {
+    engine: &'a Engine,
     session: &'a Session<'a>,
+    framed: &'a Framed<'a>,
     protocol: &'a Protocol,
     trials: &'a [Trial<'a>],
 }
 
 impl Run<'_> {
     fn scores(&self, training: &Training, variant: &str) -> Result<Vec<TrialScores>> {
-        let run = |(index, trial)| {
+        let run = |(index, trial): (usize, &Trial)| {
             let context = match self.trials.len() {
                 1 => variant.to_owned(),
                 count => format!("{variant}trial {index} of {count}, "),
             };
-            TrialScores::run(self.session, training, self.protocol, trial, &context)
+            // The frames of a fold's test rows would hold its training rows too.
+            let detector =
+                (*self.protocol == Protocol::Split && variant.is_empty()).then_some(self.engine);
+            let scores =
+                TrialScores::run(self.session, training, self.protocol, trial, &context, detector)?;
+            Ok(scores.without_flat_depth(&trial.test, self.framed))
         };
         (1..).zip(self.trials).map(run).collect()
     }
@@ -197,24 +208,5 @@ impl Run<'_> {
         };
         let points = variants.into_iter().map(point).collect::<Result<_>>()?;
         Ok(Series { setting: ablation.name().into(), points })
-    }
-
-    fn outcomes(
-        &self,
-        scores: &[TrialScores],
-        labels: &[String],
-        gamma: Option<f32>,
-    ) -> Vec<Outcome> {
-        let mut outcomes = Vec::new();
-        for (trial, scores) in self.trials.iter().zip(scores) {
-            let index = |class: usize| position(labels, &scores.labels[class]);
-            let found = scores.truths.iter().zip(scores.predictions(&scores.fusion.weights(gamma)));
-            for (&row, (&truth, (predicted, score))) in trial.test.iter().zip(found) {
-                let input = self.session.source.rows()[row].name.clone();
-                let (truth, predicted) = (index(truth), index(predicted));
-                outcomes.push(Outcome { trial: trial.number, row, input, truth, predicted, score });
-            }
-        }
-        outcomes
     }
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod batch;
 pub(crate) mod check;
+pub(crate) mod framed;
 pub(crate) mod objects;
 pub(crate) mod pixels;
 pub(crate) mod source;

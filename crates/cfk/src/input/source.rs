@@ -25,7 +25,8 @@ pub trait Source: Sync {
         Err(Error::input("it is not a frame"))
     }
 
-    /// One object in the frame of a row. A source may keep the frame for its other objects.
+    /// One object in the whole frame of a row. A source may keep the frame for its other objects,
+    /// and must implement this if its rows have bounds.
     ///
     /// # Errors
     /// Those of [`frame`](Self::frame) and of [`Object::crop`].

@@ -2,7 +2,7 @@
 
 use cfk_core::{Intrinsics, Kind, Modality};
 use cfk_model::cues::Inputs;
-use cfk_model::{Cue, Features, Group, Span};
+use cfk_model::{Cue, Emphasis, Features, Group, Span};
 
 use super::settings::training::{CfkTraining, FisherTraining, Method, Training};
 
@@ -41,23 +41,18 @@ impl<'a> Plan<'a> {
     /// Its name, group and greatest length, for inputs of `kind` whose descriptors have `dimensions`.
     pub fn span(&self, kind: Kind, dimensions: usize) -> Span {
         match self {
-            &Self::Modality(cfk, modality) => Span {
-                name: modality.name(),
-                group: modality.into(),
-                len: cfk.settings.vector_len(),
-            },
+            &Self::Modality(cfk, modality) => {
+                Span::of_modality(modality, cfk.settings.vector_len())
+            }
             Self::Fisher(fisher) => Span {
                 name: "fisher",
                 group: if kind == Kind::Clouds { Group::Shape } else { Group::Descriptors },
                 len: fisher
                     .settings
                     .vector_len(fisher.gaussians, fisher.dimensions.unwrap_or(dimensions)),
+                emphasis: Emphasis::USUAL,
             },
-            Self::Cue(cue) => Span {
-                name: cue.name(),
-                group: cue.group(),
-                len: 2 * cue.recipe().gaussians * cue.dimensions(),
-            },
+            Self::Cue(cue) => Span::of_cue(cue, 2 * cue.recipe().gaussians * cue.dimensions()),
             Self::Kept(features) => features.extractor().spans()[0],
         }
     }

@@ -1,13 +1,16 @@
 //! Training every part, and joining them under one head.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use cfk_core::{Error, Result, Row, Split};
+use cfk_core::{Error, Result, Row, Split, ensure};
 use cfk_model::{Features, Model};
 use serde::Deserialize;
 
 use super::head::classes::Classes;
-use super::head::fusion::Fusion;
+use super::head::fusion::{Fusion, Scorers};
+use super::learner::Learner;
+use super::scenes::{self, FINDS_OBJECT};
 use super::session::state::Session;
 use super::session::unchanged::Unchanged;
 use super::settings::record::record;
@@ -27,6 +30,10 @@ pub struct Trained {
     pub inputs: usize,
     /// For each of [`Features::parts`] whose mixture was learned, how EM went.
     pub mixtures: BTreeMap<String, MixtureFit>,
+    /// What the user should know of the choices that were made, each as a sentence.
+    pub notices: Vec<String>,
+    /// Likewise, of what may make the model worse than it could be.
+    pub warnings: Vec<String>,
 }
 
 impl Engine {
@@ -68,60 +75,81 @@ impl Engine {
         job: Job,
         keep: impl FnOnce(&Model) -> Result<()>,
     ) -> Result<Trained> {
-        let all = source.rows();
-        let wanted = all.iter().any(|row| row.split.is_some()).then_some(Split::Train);
-        let rows: Vec<_> = (0..all.len()).filter(|&row| all[row].split == wanted).collect();
-        cfk_core::ensure!(
-            !rows.is_empty(),
-            Input,
-            "the data has no rows to train on: none of its {} rows has the split `train`, and {} have no split",
-            all.len(),
-            all.iter().filter(|row| row.split.is_none()).count()
-        );
+        let (all, rows) = (source.rows(), training_rows(source.rows())?);
         let labelled = rows.iter().any(|&row| all[row].label.is_some());
         let labels = |rows: &[usize]| -> Result<Vec<_>> {
             rows.iter().filter(|_| labelled).map(|&row| label(&all[row])).collect()
         };
         labels(&rows)?;
 
-        let source = &Unchanged::new(source);
+        let (framed, finds_object) = scenes::framed(source, &rows, &training.method, job);
+        let source = &Unchanged::new(&framed);
         let session = Session::open(self, source, &rows, training, job)?;
         let rows = session.inventory.rows();
-        let classes = Some(Classes::new(&labels(&rows)?)).filter(|found| found.labels.len() > 1);
-        let trainers = Trainer::for_parts(&session, training, &rows, classes.as_ref(), "")?;
-        let learned = trainers.iter().map(|trainer| trainer.model(true));
+        let classes = labelled.then_some(Classes::new(&labels(&rows)?));
+        let learner = Learner::new(&session, training, &rows, classes.as_ref(), "")?;
+        let mut trained = learner.joined()?;
+        trained.model.exemplars = learner.into_exemplars().map(Arc::new);
+        trained.model.finds_object = finds_object;
+        trained.notices.extend(finds_object.then(|| FINDS_OBJECT.to_owned()));
+        keep(&trained.model)?;
+        session.finish();
+        Ok(trained)
+    }
+}
+
+impl Learner<'_> {
+    /// All the parts under one head, without the exemplars.
+    pub fn joined(&self) -> Result<Trained> {
+        let &Trainer { session, training, rows, .. } = &self.trainers[0];
+        let learned = (0..self.trainers.len()).map(|part| self.part(part, true));
         let (parts, validations): (Vec<_>, Vec<_>) = learned.collect::<Result<_>>()?;
         let fit = |part: &Model| {
             let fit = MixtureFit::deserialize(&part.training).ok()?;
             Some((part.features.parts()[0].name.to_owned(), fit))
         };
         let (inputs, mixtures) = (rows.len(), parts.iter().filter_map(fit).collect());
-        let scorers = parts
-            .iter()
-            .flat_map(|part| &part.head)
-            .flat_map(|head| head.scorers.clone())
-            .collect();
-        let head = classes.as_ref().map(|classes| {
-            let held_out = Vec::from_iter(validations.iter().map(|found| &found.held_out));
-            let groups = Vec::from_iter(trainers.iter().map(|trainer| trainer.span.group));
-            Fusion::fit(&groups, &held_out, training.extras.weights).head(
-                classes.labels.clone(),
-                scorers,
-                &held_out,
+        let trained = self.trainers.iter().zip(&parts);
+        let warnings = trained.filter_map(|(trainer, part)| trainer.unconverged(part)).collect();
+        let scorers = self.scorers();
+        let head = parts[0].head.as_ref().map(|first| {
+            let linear = parts.iter().flat_map(|part| &part.head).map(|own| own.scorers[0].clone());
+            let held_out = &Vec::from_iter(validations.iter().map(|found| &found.held_out));
+            Fusion::fit(&self.spans(), scorers, held_out, training.extras.weights).head(
+                first.labels.clone(),
+                (scorers, linear.collect()),
+                held_out,
                 training.gamma,
             )
         });
         let mut model =
             Model::new(Features::join(parts.into_iter().map(|part| part.features))?, head);
-        model.mesh_samples = source.mesh_samples();
-        let costs = record(&Vec::from_iter(validations.iter().map(|found| found.cost)));
+        model.mesh_samples = session.source.mesh_samples();
         model.training = serde_json::json!({
-            "settings": record(training), "inputs": inputs, "mixtures": mixtures, "costs": costs,
+            "settings": record(training), "inputs": inputs, "mixtures": mixtures,
         });
-        keep(&model)?;
-        session.finish();
-        Ok(Trained { model, inputs, mixtures })
+        if scorers == Scorers::Svm {
+            model.training["costs"] =
+                record(&Vec::from_iter(validations.iter().map(|own| own.cost)));
+        }
+        Ok(Trained { model, inputs, mixtures, notices: self.notices.clone(), warnings })
     }
+}
+
+/// The `train` rows if there is a split, and otherwise all, but for those that weigh nothing.
+pub(crate) fn training_rows(all: &[Row]) -> Result<Vec<usize>> {
+    let wanted = all.iter().any(|row| row.split.is_some()).then_some(Split::Train);
+    let mut rows: Vec<_> = (0..all.len()).filter(|&row| all[row].split == wanted).collect();
+    ensure!(
+        !rows.is_empty(),
+        Input,
+        "the data has no rows to train on: none of its {} rows has the split `train`, and {} have no split",
+        all.len(),
+        all.iter().filter(|row| row.split.is_none()).count()
+    );
+    rows.retain(|&row| all[row].weight != Some(0.0));
+    ensure!(!rows.is_empty(), Input, "the weight of every row is zero");
+    Ok(rows)
 }
 
 pub(crate) fn label(row: &Row) -> Result<&str> {

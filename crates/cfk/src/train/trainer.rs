@@ -10,7 +10,7 @@ use rand_pcg::Pcg64;
 use serde::{Deserialize, Serialize};
 
 use super::head::classes::Classes;
-use super::head::folds;
+use super::head::folds::{self, Likeness};
 use super::plan::Plan;
 use super::session::state::Session;
 use super::settings::record::record;
@@ -26,7 +26,7 @@ pub struct Trainer<'a> {
     pub session: &'a Session<'a>,
     pub training: &'a Training,
     pub rows: &'a [usize],
-    /// `None` where there are fewer than two classes.
+    /// `None` where the rows have no labels.
     pub classes: Option<&'a Classes>,
     pub plan: Plan<'a>,
     pub span: Span,
@@ -43,14 +43,21 @@ impl<'a> Trainer<'a> {
             inputs,
             self.classes,
             self.folds(),
+            Vec::from_iter(self.weights().map(f32::to_bits)),
             self.span.name,
         ))
+    }
+
+    /// How much each row counts.
+    pub(crate) fn weights(&self) -> impl Iterator<Item = f32> {
+        self.rows.iter().map(|&row| self.session.source.rows()[row].weight.unwrap_or(1.0))
     }
 
     /// The positions among the rows that each fold of cross-validation holds out.
     pub(crate) fn folds(&self) -> Vec<Vec<usize>> {
         let rows = Vec::from_iter(self.rows.iter().map(|&row| &self.session.source.rows()[row]));
-        self.classes.map(|classes| folds::held_out(&rows, classes)).unwrap_or_default()
+        let likeness = &Likeness::of_digests(&self.session.inventory.digests(self.rows));
+        self.classes.map(|classes| folds::held_out(&rows, classes, likeness)).unwrap_or_default()
     }
 
     /// Up to [`SAMPLED_ROWS`] of the rows, in ascending order.

@@ -21,7 +21,8 @@ pub struct Frame {
     pub corner: Option<[f32; 2]>,
     /// The camera that took it, where that is known. It takes the place of a model's camera.
     pub camera: Option<Intrinsics>,
-    /// The median depth of the whole frame, if this is one object of it and its unit was assumed.
+    /// The median depth of the whole frame, if this is one object of it, and its unit was assumed or
+    /// the object holds no depth.
     pub uncropped_depth: Option<f32>,
     /// The (height, width) of the whole depth image, if this is one object of it.
     pub uncropped_size: Option<(usize, usize)>,

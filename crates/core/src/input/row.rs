@@ -37,6 +37,8 @@ pub struct Row {
     pub instance: Option<String>,
     /// Rows that cross-validation keeps together, where a manifest names them.
     pub group: Option<String>,
+    /// How much it counts in training a classifier, if not 1. At 0 it is left out.
+    pub weight: Option<f32>,
     /// The side of a given split.
     pub split: Option<Split>,
     /// Which recording of its instance it is from, such as a video.

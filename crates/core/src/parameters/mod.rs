@@ -5,4 +5,5 @@ pub mod fold;
 pub(crate) mod gmm;
 pub(crate) mod learned;
 pub(crate) mod linear;
+pub(crate) mod quantised;
 pub(crate) mod settings;

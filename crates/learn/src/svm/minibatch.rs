@@ -38,6 +38,9 @@ pub trait Method {
 
     /// The factor that turns the sum of a class's steps into its weights.
     fn scale(&self, class: usize) -> f64;
+
+    /// Whether it finished by its own criterion.
+    fn converged(&self) -> bool;
 }
 
 /// Runs `method` over the examples until it is done.
@@ -73,7 +76,12 @@ pub fn train(
     }
     let scales: Vec<f32> = (0..classes).map(|class| method.scale(class) as f32).collect();
     let bias = Array1::from_shape_fn(classes, |class| trainer.bias[class] * scales[class]);
-    Ok(Svm { weights: trainer.weights.into_array(&scales), bias, passes })
+    Ok(Svm {
+        weights: trainer.weights.into_array(&scales),
+        bias,
+        passes,
+        converged: method.converged(),
+    })
 }
 
 struct Minibatch {
@@ -145,6 +153,11 @@ impl Subproblem<'_> {
     /// A wanted row's score, times its label of ±1.
     pub fn margin(&self, row: usize) -> f64 {
         self.label(row) * f64::from(self.scores[row])
+    }
+
+    /// The factor on a row's loss.
+    pub fn weight(&self, row: usize) -> f64 {
+        f64::from(self.examples[self.members[row]].weight)
     }
 
     /// A row's squared length, which is at least 1.

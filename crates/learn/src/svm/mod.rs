@@ -35,7 +35,7 @@ pub fn train_svm(
         "the cost is {cost}; it must be positive and finite"
     );
     ensure!(!examples.is_empty(), Input, "there are no examples to train a classifier on");
-    for &Example { row, class } in examples {
+    for &Example { row, class, .. } in examples {
         expect_row(rows, row)?;
         ensure!(
             class < classes,
@@ -54,7 +54,7 @@ pub fn train_svm(
     );
     let (count, cost) = (examples.len(), f64::from(cost));
     let method: &mut dyn minibatch::Method = match solver {
-        Solver::Dual => &mut Dual::new(count, classes, cost, seed),
+        Solver::Dual => &mut Dual::new(examples, classes, cost, seed),
         Solver::Sgd => &mut Sgd::new(count, classes, cost),
     };
     minibatch::train(rows, examples, classes, method, seed, progress)

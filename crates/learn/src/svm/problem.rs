@@ -3,12 +3,14 @@
 use ndarray::{Array1, Array2};
 
 /// A row to train on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Example {
     /// Its index among the rows.
     pub row: usize,
     /// The index of its class.
     pub class: usize,
+    /// The factor on its hinge loss.
+    pub weight: f32,
 }
 
 /// Trained classifiers: a class scores `weights · row + bias`.
@@ -20,4 +22,6 @@ pub struct Svm {
     pub bias: Array1<f32>,
     /// Passes made over the rows.
     pub passes: usize,
+    /// Whether the solver met its own criterion before it ran out of passes.
+    pub converged: bool,
 }

@@ -32,7 +32,7 @@ impl Method for Sgd {
     fn improve(&mut self, problem: &mut Subproblem, rows: &mut [usize]) {
         for &mut row in rows {
             if self.scale(problem.class) * problem.margin(row) < 1.0 {
-                problem.step(row, 1.0);
+                problem.step(row, problem.weight(row));
             }
             self.seen[problem.class] += 1.0;
         }
@@ -45,5 +45,9 @@ impl Method for Sgd {
 
     fn scale(&self, class: usize) -> f64 {
         self.total_cost / self.seen[class]
+    }
+
+    fn converged(&self) -> bool {
+        true
     }
 }

@@ -81,7 +81,12 @@ mod tests {
         let scatter: f32 = standard.iter().map(|row| row.dot(row)).sum();
         assert!((scatter - 214.0).abs() < 1e-3, "{scatter}");
 
-        let svm = Svm { weights: array![[0.5, -1.0, 2.0]], bias: array![0.25], passes: 1 };
+        let svm = Svm {
+            weights: array![[0.5, -1.0, 2.0]],
+            bias: array![0.25],
+            passes: 1,
+            converged: true,
+        };
         let mut folded = svm.clone();
         standardiser.fold_into(&mut folded);
         for (row, standard) in rows.iter().zip(&standard) {

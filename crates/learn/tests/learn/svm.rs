@@ -20,8 +20,11 @@ impl Problem {
             (blobs(2 * examples, row_len, CLASSES, 0.4, 0) + 0.5) / (row_len as f32).sqrt();
         let mut rows = MemoryRows::new(row_len);
         rows.push(features.as_slice().unwrap()).unwrap();
-        let examples =
-            (0..2 * examples).step_by(2).map(|row| Example { row, class: row % CLASSES });
+        let examples = (0..2 * examples).step_by(2).map(|row| Example {
+            row,
+            class: row % CLASSES,
+            weight: 1.0,
+        });
         Self { features, rows, examples: examples.collect() }
     }
 

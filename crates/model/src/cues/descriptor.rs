@@ -7,7 +7,7 @@ use cfk_vision::neighbourhoods::{Measured, Neighbourhoods};
 use ndarray::Array2;
 use rayon::prelude::*;
 
-use crate::Group;
+use crate::{Emphasis, Group};
 
 /// A cue's settings, which a model stores whole.
 pub trait Descriptor: Send + Sync + 'static {
@@ -24,6 +24,11 @@ pub trait Descriptor: Send + Sync + 'static {
 
     /// What it is fused with first.
     fn group(&self) -> Group;
+
+    /// How much it counts beside the other parts.
+    fn emphasis(&self) -> Emphasis {
+        Emphasis::USUAL
+    }
 
     /// Values in a descriptor.
     fn dimensions(&self) -> usize;

@@ -9,7 +9,7 @@ use super::descriptor::Recipe;
 /// The points that there are.
 pub const MOST: usize = 4096;
 
-pub const RECIPE: Recipe = Recipe { gaussians: 64, widening: |_, _| 9.0 };
+pub const RECIPE: Recipe = Recipe { gaussians: 64, widening: |_, _| 4.5 };
 
 /// One of [`MOST`] fixed points with a logistic distribution of unit variance.
 pub fn jitter(index: usize) -> [f64; 3] {

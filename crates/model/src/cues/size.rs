@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::descriptor::{Descriptor, FrameDescriptor, Inputs, Reader, Recipe};
 use super::jitter::{self, jitter};
-use crate::Group;
+use crate::{Emphasis, Group};
 
 /// Points around the logs of the object's height, width and length.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,6 +59,10 @@ impl Descriptor for Size {
 
     fn reader(&self) -> Reader<'_> {
         Reader::Frames(self)
+    }
+
+    fn emphasis(&self) -> Emphasis {
+        Emphasis { fusion: 0.5, search: 3.0 }
     }
 
     fn recipe(&self) -> Recipe {

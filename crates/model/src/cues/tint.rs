@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::descriptor::{Descriptor, FrameDescriptor, Inputs, Reader, Recipe};
 use super::jitter::{self, jitter};
-use crate::Group;
+use crate::{Emphasis, Group};
 
 /// The red, green and blue of pixels on the object, or else in the middle of the image.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,6 +54,10 @@ impl Descriptor for Tint {
 
     fn reader(&self) -> Reader<'_> {
         Reader::Frames(self)
+    }
+
+    fn emphasis(&self) -> Emphasis {
+        Emphasis { fusion: 0.3, search: 2.0 }
     }
 
     fn recipe(&self) -> Recipe {

@@ -20,8 +20,7 @@ impl Extractor for CfkModel {
 
     fn spans(&self) -> Vec<Span> {
         let len = self.settings.vector_len();
-        let span = |modality: Modality| Span { name: modality.name(), group: modality.into(), len };
-        self.modalities.iter().map(|part| span(part.modality)).collect()
+        self.modalities.iter().map(|part| Span::of_modality(part.modality, len)).collect()
     }
 
     fn requirements(&self) -> Requirements {

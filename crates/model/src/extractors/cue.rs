@@ -27,7 +27,7 @@ impl Extractor for CueModel {
     }
 
     fn spans(&self) -> Vec<Span> {
-        vec![Span { name: self.cue.name(), group: self.cue.group(), len: self.fisher.vector_len() }]
+        vec![Span::of_cue(&self.cue, self.fisher.vector_len())]
     }
 
     fn requirements(&self) -> Requirements {

@@ -37,7 +37,7 @@ pub trait Extractor: Debug + Send + Sync {
 }
 
 /// A part, before it has a place in a row.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Span {
     /// Its name.
     pub name: &'static str,
@@ -45,6 +45,41 @@ pub struct Span {
     pub group: Group,
     /// Its columns.
     pub len: usize,
+    /// How much it counts beside the other parts.
+    pub emphasis: Emphasis,
+}
+
+/// How much a part counts, where a usual one counts 1.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Emphasis {
+    /// In its group's score, until held-out rows show better.
+    pub fusion: f32,
+    /// In the cosine of [compact](crate::Compact) vectors. Users store those, so it never changes.
+    pub search: f32,
+}
+
+impl Emphasis {
+    /// That of a usual part.
+    pub const USUAL: Self = Self { fusion: 1.0, search: 1.0 };
+}
+
+impl Span {
+    /// The part of a modality, which has `len` columns.
+    pub fn of_modality(modality: Modality, len: usize) -> Self {
+        let (fusion, search) = match modality {
+            Modality::Rgb => (0.5, 2.0),
+            Modality::Gray => (1.5, 1.0),
+            Modality::Depth => (1.0, 0.5),
+            Modality::Normals => (1.0, 1.0),
+        };
+        let emphasis = Emphasis { fusion, search };
+        Self { name: modality.name(), group: modality.into(), len, emphasis }
+    }
+
+    /// The part of a cue, which has `len` columns.
+    pub fn of_cue(cue: &Cue, len: usize) -> Self {
+        Self { name: cue.name(), group: cue.group(), len, emphasis: cue.emphasis() }
+    }
 }
 
 /// What an extractor needs of its inputs.

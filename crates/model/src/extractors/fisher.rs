@@ -6,7 +6,7 @@ use cfk_core::{Backend, FisherModel, FisherSettings, Linear, Result};
 use cfk_vision::check::{Check, Failure};
 use serde::{Deserialize, Serialize};
 
-use super::extractor::{Extractor, Kernel, Requirements, Span};
+use super::extractor::{Emphasis, Extractor, Kernel, Requirements, Span};
 use crate::Group;
 use crate::file::stored::Stored;
 use crate::file::tensors::Tensors;
@@ -18,7 +18,7 @@ impl Extractor for FisherModel {
 
     fn spans(&self) -> Vec<Span> {
         let group = if self.settings.clouds { Group::Shape } else { Group::Descriptors };
-        vec![Span { name: self.method(), group, len: self.vector_len() }]
+        vec![Span { name: self.method(), group, len: self.vector_len(), emphasis: Emphasis::USUAL }]
     }
 
     fn requirements(&self) -> Requirements {

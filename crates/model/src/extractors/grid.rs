@@ -5,7 +5,7 @@ use std::sync::Arc;
 use cfk_core::{Backend, GridSettings, Linear, Result};
 use cfk_vision::check::{Check, Failure};
 
-use super::extractor::{Extractor, Kernel, Requirements, Span};
+use super::extractor::{Emphasis, Extractor, Kernel, Requirements, Span};
 use crate::Group;
 
 impl Extractor for GridSettings {
@@ -14,7 +14,12 @@ impl Extractor for GridSettings {
     }
 
     fn spans(&self) -> Vec<Span> {
-        vec![Span { name: self.method(), group: Group::Shape, len: self.vector_len() }]
+        vec![Span {
+            name: self.method(),
+            group: Group::Shape,
+            len: self.vector_len(),
+            emphasis: Emphasis::USUAL,
+        }]
     }
 
     fn requirements(&self) -> Requirements {

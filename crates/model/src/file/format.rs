@@ -17,7 +17,7 @@ use super::upgrade;
 use crate::Model;
 
 /// The version of the model format that is written, and the newest that is read.
-pub const FORMAT_VERSION: u64 = 2;
+pub const FORMAT_VERSION: u64 = 3;
 
 /// safetensors orders metadata keys at random, so a single key keeps the bytes repeatable.
 const METADATA_KEY: &str = "cfk-gpu";

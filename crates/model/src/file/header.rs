@@ -1,6 +1,6 @@
 //! The JSON that describes a file's tensors.
 
-use cfk_core::{GridSettings, Linear, Result, ensure};
+use cfk_core::{GridSettings, Linear, Quantised, Result, ensure};
 use half::f16;
 use safetensors::Dtype;
 use serde::{Deserialize, Serialize};
@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::stored::Stored;
 use super::tensors::Tensors;
 use crate::extractors::{cfk, cue, fisher};
-use crate::{Calibration, Features, Head, Model, Part};
+use crate::{
+    Calibration, ExemplarSettings, Exemplars, Features, Head, Model, Part, PartExemplars, View,
+};
 
 /// Each member copies its tensors, so a header must not name them without end.
 const MOST_MEMBERS: usize = 32;
@@ -19,6 +21,10 @@ pub struct Header {
     format_version: u64,
     features: FeaturesHeader,
     classifier: Option<HeadHeader>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    exemplars: Option<ExemplarsHeader>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    finds_object: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     mesh_samples: Option<usize>,
     training: serde_json::Value,
@@ -49,6 +55,13 @@ struct HeadHeader {
     calibration: Option<Calibration>,
 }
 
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ExemplarsHeader {
+    settings: ExemplarSettings,
+    views: Vec<View>,
+}
+
 /// The model of a file that has no header.
 pub fn plain_mixture(stored: &Stored) -> Result<Model> {
     ensure!(
@@ -74,6 +87,9 @@ impl Header {
                 .head
                 .as_ref()
                 .map(|head| HeadHeader::write(head, &model.parts(), tensors)),
+            exemplars: (model.exemplars.as_ref())
+                .map(|own| ExemplarsHeader::write(own, &model.parts(), tensors)),
+            finds_object: model.finds_object,
             mesh_samples: model.mesh_samples,
             training: model.training.clone(),
         }
@@ -83,7 +99,17 @@ impl Header {
         let features = self.features.read(stored)?;
         features.validate()?;
         let head = self.classifier.map(|head| head.read(&features.parts(), stored)).transpose()?;
-        Ok(Model { features, head, mesh_samples: self.mesh_samples, training: self.training })
+        let exemplars =
+            self.exemplars.map(|own| own.read(&features.parts(), stored)).transpose()?;
+        let Self { finds_object, mesh_samples, training, .. } = self;
+        Ok(Model {
+            features,
+            head,
+            exemplars: exemplars.map(Into::into),
+            finds_object,
+            mesh_samples,
+            training,
+        })
     }
 }
 
@@ -141,6 +167,36 @@ impl HeadHeader {
         let scorers = parts.iter().zip(scales).map(scorer).collect::<Result<_>>()?;
         let head = Head { labels, scorers, fusion_weights, calibration };
         head.validate(parts).map(|()| head)
+    }
+}
+
+impl ExemplarsHeader {
+    fn write<'a>(exemplars: &'a Exemplars, parts: &[Part], tensors: &mut Tensors<'a>) -> Self {
+        for (own, part) in exemplars.parts.iter().zip(parts) {
+            let (prefix, (codes, scales)) = (&Self::prefix(part), own.vectors.arrays());
+            tensors.add_flat(prefix, "codes", Dtype::U8, codes);
+            tensors.add_flat(prefix, "scales", Dtype::BF16, scales);
+            tensors.add_flat(prefix, "gram", Dtype::F32, &own.gram);
+        }
+        Self { settings: exemplars.settings, views: exemplars.views.clone() }
+    }
+
+    fn read(self, parts: &[Part], stored: &Stored) -> Result<Exemplars> {
+        let read = |part: &Part| {
+            let prefix = &Self::prefix(part);
+            let codes = stored.flat(prefix, "codes", Dtype::U8)?;
+            let scales = stored.flat(prefix, "scales", Dtype::BF16)?;
+            let vectors = Quantised::from_arrays(part.columns.len(), codes, scales)?;
+            Ok(PartExemplars { vectors, gram: stored.flat(prefix, "gram", Dtype::F32)? })
+        };
+        let Self { settings, views } = self;
+        let exemplars =
+            Exemplars { settings, views, parts: parts.iter().map(read).collect::<Result<_>>()? };
+        exemplars.validate(parts).map(|()| exemplars)
+    }
+
+    fn prefix(part: &Part) -> String {
+        format!("exemplars.{}.", part.name)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use bytemuck::Pod;
 use cfk_core::{Error, Gmm, Pca, Result, ensure};
-use ndarray::{Array, ArrayD, Dimension};
+use ndarray::{Array, ArrayD, Dimension, Ix1};
 use safetensors::{Dtype, SafeTensors};
 
 /// The tensors of a file that is being read.
@@ -32,6 +32,10 @@ impl Stored<'_> {
             return Ok(self.array::<f64, D>(name, Dtype::F64)?.mapv(|value| value as f32));
         }
         self.array(name, Dtype::F32)
+    }
+
+    pub fn flat<T: Pod>(&self, prefix: &str, name: &str, dtype: Dtype) -> Result<Vec<T>> {
+        Ok(self.array::<T, Ix1>(&format!("{prefix}{name}"), dtype)?.into_raw_vec_and_offset().0)
     }
 
     pub fn array<T: Pod, D: Dimension>(&self, name: &str, dtype: Dtype) -> Result<Array<T, D>> {

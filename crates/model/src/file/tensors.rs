@@ -37,13 +37,21 @@ impl<'a> Tensors<'a> {
             Some(values) => Cow::Borrowed(bytemuck::cast_slice(values)),
             None => array.iter().flat_map(bytemuck::bytes_of).copied().collect(),
         };
-        self.0.push((format!("{prefix}{name}"), Tensor { dtype, shape: array.shape(), bytes }));
+        self.0.push((
+            format!("{prefix}{name}"),
+            Tensor { dtype, shape: array.shape().into(), bytes },
+        ));
+    }
+
+    pub fn add_flat<T: Pod>(&mut self, prefix: &str, name: &str, dtype: Dtype, values: &'a [T]) {
+        let (shape, bytes) = (vec![values.len()], bytemuck::cast_slice(values).into());
+        self.0.push((format!("{prefix}{name}"), Tensor { dtype, shape, bytes }));
     }
 }
 
 pub struct Tensor<'a> {
     dtype: Dtype,
-    shape: &'a [usize],
+    shape: Vec<usize>,
     bytes: Cow<'a, [u8]>,
 }
 
@@ -53,7 +61,7 @@ impl View for Tensor<'_> {
     }
 
     fn shape(&self) -> &[usize] {
-        self.shape
+        &self.shape
     }
 
     fn data(&self) -> Cow<'_, [u8]> {

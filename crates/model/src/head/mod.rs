@@ -8,7 +8,7 @@ use ndarray::{Array, ArrayView, ArrayView2, Dimension};
 
 use self::calibration::Calibration;
 use self::prediction::{Prediction, best};
-use crate::Part;
+use crate::{Group, Part};
 
 /// A model's classifier: linear scores for each part, their weighted sum, and its calibration.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,7 +20,7 @@ pub struct Head {
     pub scorers: Vec<Linear>,
     /// Each part's weight in the fused score.
     pub fusion_weights: Vec<f32>,
-    /// Absent where no training input could be held out, as with one example of each class.
+    /// Absent from an SVM for which no input could be held out, as with one example of each class.
     pub calibration: Option<Calibration>,
 }
 
@@ -59,8 +59,18 @@ impl Head {
             score,
             probabilities: calibration.map(|known| known.probabilities(scores.view())),
             familiarity: calibration.map(|known| known.familiarity(score)),
+            colour_only: false,
             scores,
         })
+    }
+
+    /// This head with all the weight on the `parts` of one `group`, if they have any.
+    pub fn only(&self, group: Group, parts: &[Part]) -> Option<Self> {
+        let weights = parts.iter().zip(&self.fusion_weights);
+        let kept = Vec::from_iter(weights.map(|(part, own)| f32::from(part.group == group) * own));
+        let total: f32 = kept.iter().sum();
+        let fusion_weights = kept.iter().map(|weight| weight / total).collect();
+        (total > 0.0).then(|| Self { fusion_weights, ..self.clone() })
     }
 
     /// Checks that each part has a scorer of its size, and a weight.

@@ -18,6 +18,8 @@ pub struct Prediction {
     /// The fraction of the held-out training rows whose best score was no higher. Near 0, the input is
     /// probably of a class that was not taught.
     pub familiarity: Option<f32>,
+    /// Whether it is a box that holds no depth, so that colour alone decided.
+    pub colour_only: bool,
 }
 
 impl Prediction {

@@ -43,6 +43,19 @@ impl Region {
         Ok(Self { rows, columns, size: mask.dim() })
     }
 
+    /// The region with this fraction of its extent more on each side, as far as the image reaches.
+    pub fn widened(self, margin: f32) -> Self {
+        let widen = |span: Range<usize>, side: usize| {
+            let more = (margin * span.len() as f32).ceil() as usize;
+            span.start.saturating_sub(more)..side.min(span.end + more)
+        };
+        Self {
+            rows: widen(self.rows, self.size.0),
+            columns: widen(self.columns, self.size.1),
+            ..self
+        }
+    }
+
     /// The rows and columns of the same region in an image of another resolution.
     pub fn at(&self, (height, width): (usize, usize)) -> (Range<usize>, Range<usize>) {
         let scale = |span: &Range<usize>, from: usize, to: usize| {

@@ -9,7 +9,8 @@ use super::grid::DepthImage;
 use super::placement::Placement;
 use super::stages::{Coarse, Labelled, label};
 use super::support::Support;
-use crate::object::crop::Object;
+use crate::object::crop::{MARGIN, Object};
+use crate::object::region::Region;
 use crate::object::silhouette::rescale;
 use crate::sampling::scattered;
 
@@ -91,10 +92,11 @@ impl Segmentation {
     /// # Errors
     /// Those of [`Object::crop`].
     pub fn crop(&self, frame: &Frame, object: usize) -> Result<Frame> {
-        let [left, top, width, height] = self.boxes[object].map(|edge| edge as usize);
-        let labels = self.labels.slice(s![top..top + height, left..left + width]);
-        let mask = Some(labels.mapv(|label| usize::from(label) == object + 1));
-        Ok(Frame { mask, ..Object::Box(self.boxes[object]).crop(frame)? })
+        let region = Region::of_box(self.boxes[object], self.labels.dim())?.widened(MARGIN);
+        let (rows, columns) = region.at(self.labels.dim());
+        let bounds = [columns.start, rows.start, columns.len(), rows.len()].map(|own| own as i32);
+        let mask = self.labels.slice(s![rows, columns]).mapv(|own| usize::from(own) == object + 1);
+        Ok(Frame { mask: Some(mask), ..Object::Box(bounds).crop(frame)? })
     }
 
     /// Every object's [`crop`](Self::crop).
@@ -187,12 +189,23 @@ impl Segmentation {
 
 /// The intersection over union of two `[left, top, width, height]`.
 pub fn iou(a: [i32; 4], b: [i32; 4]) -> f64 {
+    let [a, b, common] = areas(a, b);
+    common / (a + b - common).max(1.0)
+}
+
+/// The fraction of the smaller of two `[left, top, width, height]` that lies in the other.
+pub fn overlap(a: [i32; 4], b: [i32; 4]) -> f64 {
+    let [a, b, common] = areas(a, b);
+    common / a.min(b).max(1.0)
+}
+
+/// Of each box, and of their intersection.
+fn areas(a: [i32; 4], b: [i32; 4]) -> [f64; 3] {
     let [a, b] = [a, b].map(|bounds| bounds.map(f64::from));
     let shared = |axis: usize| {
         ((a[axis] + a[axis + 2]).min(b[axis] + b[axis + 2]) - a[axis].max(b[axis])).max(0.0)
     };
-    let common = shared(0) * shared(1);
-    common / (a[2] * a[3] + b[2] * b[3] - common).max(1.0)
+    [a[2] * a[3], b[2] * b[3], shared(0) * shared(1)]
 }
 
 /// A pixel's depth, averaged with the pairs of opposite neighbours that are in line with it. Noise

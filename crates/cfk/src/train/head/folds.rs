@@ -1,6 +1,6 @@
 //! Dividing rows for cross-validation, so that a group is never on both sides.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use cfk_core::Row;
 
@@ -31,11 +31,45 @@ pub fn groups<'a>(rows: impl Iterator<Item = &'a Row>) -> Vec<Vec<usize>> {
     groups.into_values().collect()
 }
 
+/// What the inputs themselves tell of which rows belong together.
+pub struct Likeness {
+    /// For each row, the position of the first that it is a duplicate or near-duplicate of.
+    pub originals: Vec<usize>,
+    /// If known, each row's place on the axis along which its class varies most.
+    pub places: Option<Vec<f32>>,
+}
+
+impl Likeness {
+    /// Rows with the same digest are duplicates.
+    pub fn of_digests(digests: &[u64]) -> Self {
+        let mut firsts = HashMap::new();
+        let original = |(position, digest)| *firsts.entry(digest).or_insert(position);
+        Self { originals: digests.iter().enumerate().map(original).collect(), places: None }
+    }
+
+    /// Joins the units that hold duplicates of each other.
+    fn join(&self, units: Vec<Vec<usize>>) -> Vec<Vec<usize>> {
+        let (mut joined, mut homes) = (Vec::<Vec<usize>>::new(), HashMap::<usize, usize>::new());
+        for mut unit in units {
+            let earlier = unit.iter().filter_map(|&row| homes.get(&self.originals[row]).copied());
+            let earlier = BTreeSet::from_iter(earlier);
+            let home = earlier.first().copied().unwrap_or(joined.len());
+            joined.push(Vec::new());
+            earlier.into_iter().skip(1).for_each(|other| unit.append(&mut joined[other]));
+            homes.extend(unit.iter().map(|&row| (self.originals[row], home)));
+            joined[home].extend(unit);
+        }
+        joined.retain(|unit| !unit.is_empty());
+        joined
+    }
+}
+
 /// The positions among the training `rows` that each fold holds out.
 ///
 /// A class's groups go to the folds in runs, in the order of their names. Neighbouring frames thus
-/// stay together, and a fold has the same video of every object.
-pub fn held_out(rows: &[&Row], classes: &Classes) -> Vec<Vec<usize>> {
+/// stay together, and a fold has the same video of every object. A class without groups is halved
+/// across its widest axis, so that what is held out is as new as its rows allow.
+pub fn held_out(rows: &[&Row], classes: &Classes, likeness: &Likeness) -> Vec<Vec<usize>> {
     let (groups, class_of) = (groups(rows.iter().copied()), &classes.of_rows);
     let mut groups_with = vec![Vec::new(); classes.labels.len()];
     for (index, group) in groups.iter().enumerate() {
@@ -62,7 +96,15 @@ pub fn held_out(rows: &[&Row], classes: &Classes) -> Vec<Vec<usize>> {
             units[if is_mixed { mixed } else { class_of[first] }].push(together);
         }
     }
-    let mut counts = Vec::from_iter(units.iter().map(Vec::len).filter(|&count| count > 0));
+    let mut counts = Vec::new();
+    for of_class in units.iter_mut().filter(|own| !own.is_empty()) {
+        let places = likeness.places.as_ref().filter(|_| of_class.iter().all(|own| own.len() == 1));
+        *of_class = likeness.join(std::mem::take(of_class));
+        if let Some(places) = places {
+            of_class.sort_by(|a, b| places[a[0]].total_cmp(&places[b[0]]));
+        }
+        counts.push(if places.is_some() { 2 } else { of_class.len() });
+    }
     counts.sort_unstable();
     let count = counts[counts.len() / 2].clamp(2, MOST_FOLDS);
     let mut folds = vec![Vec::new(); count];
@@ -94,7 +136,24 @@ mod tests {
         let group = |name: &&str| (!name.is_empty()).then(|| name.to_string());
         let rows: Vec<_> =
             groups.iter().map(|g| Row { group: group(g), ..Row::default() }).collect();
-        held_out(&Vec::from_iter(&rows), &Classes::new(&labels))
+        held_out(&Vec::from_iter(&rows), &Classes::new(&labels), &distinct(rows.len()))
+    }
+
+    fn distinct(rows: usize) -> Likeness {
+        Likeness::of_digests(&Vec::from_iter(0..rows as u64))
+    }
+
+    #[test]
+    fn duplicates_and_like_rows_are_held_out_together() {
+        let row = Row::default();
+        let (rows, classes) = ([&row; 6], &Classes::new(&["a"; 6]));
+        let twice = Likeness::of_digests(&[7, 8, 9, 7, 8, 9]);
+        assert_eq!(held_out(&rows, classes, &twice), [[0, 3], [1, 4], [2, 5]]);
+        let places = Some(vec![-1.0, 2.0, -3.0, 1.0, 3.0, -2.0]);
+        assert_eq!(
+            held_out(&rows, classes, &Likeness { places, ..distinct(6) }),
+            [[0, 2, 5], [1, 3, 4]]
+        );
     }
 
     #[test]
@@ -108,7 +167,8 @@ mod tests {
         let row =
             |video| Row { instance: Some("a".into()), sequence: Some(video), ..Row::default() };
         let rows = [1, 4, 4, 4, 1].map(row);
-        assert_eq!(held_out(&rows.each_ref(), &Classes::new(&["a"; 5])), [&[0, 4][..], &[1, 2, 3]]);
+        let folds = held_out(&rows.each_ref(), &Classes::new(&["a"; 5]), &distinct(5));
+        assert_eq!(folds, [&[0, 4][..], &[1, 2, 3]]);
     }
 
     #[test]

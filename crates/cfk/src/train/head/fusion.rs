@@ -3,27 +3,54 @@
 use std::collections::BTreeSet;
 
 use cfk_core::Linear;
-use cfk_model::{Calibration, Group, Head, best, fuse};
-use ndarray::{Array2, ArrayView2};
+use cfk_learn::Truths;
+use cfk_model::{Calibration, Group, Head, Span, best, fuse};
+use ndarray::{Array2, ArrayView2, aview1};
 use serde::{Deserialize, Serialize};
 
+/// The most that a class's held-out rows count for, in independent rows. They come from the
+/// training scene, so however many there are, they show little of the next one.
+pub const CLASS_EVIDENCE: f32 = 6.0;
+/// Where the score that parts clutter from taught objects lies, from the one's median to the other's.
+/// Objects in a scene are often partly hidden, and then score less.
+const BOUNDARY: f32 = 0.35;
 /// Quantiles of the best score that a model keeps.
 const QUANTILES: usize = 100;
+
+/// What ridge regression's scores are like before any row is held out.
+mod usual {
+    pub const LENGTH_FLOOR: f32 = 0.05;
+    pub const INVERSE_TEMPERATURE: f32 = 7.0;
+    /// The best scores of new views of objects that were taught by one view.
+    pub const BEST_SCORES: [f32; 5] = [0.05, 0.08, 0.11, 0.15, 0.22];
+    /// How far both are trusted, in independent rows.
+    pub const EVIDENCE: f32 = 3.0;
+}
 
 /// What one part's classifiers made of training rows that they had not seen.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct HeldOut {
-    /// The class of each such row. It is the same for all parts, and may be empty.
-    pub truths: Vec<usize>,
+    /// They are the same for all parts, and may be none.
+    pub truths: Truths,
     /// `[rows, classes]`.
     pub scores: Vec<f32>,
+    /// Likewise, of the views of clutter that were held out.
+    pub clutter: Vec<f32>,
 }
 
 impl HeldOut {
     pub fn table(&self) -> ArrayView2<'_, f32> {
-        let shape = (self.truths.len(), self.scores.len() / self.truths.len().max(1));
-        ArrayView2::from_shape(shape, &self.scores).expect("every row has a score for every class")
+        let rows = self.truths.classes.len();
+        ArrayView2::from_shape((rows, self.scores.len() / rows.max(1)), &self.scores)
+            .expect("every row has a score for every class")
     }
+}
+
+/// What the parts' scorers are, which decides what is assumed of their scores.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scorers {
+    Svm,
+    Ridge,
 }
 
 /// A score for each group, which is a weighted mean of its parts', and the weighted mean of those.
@@ -35,30 +62,42 @@ pub struct Fusion {
 }
 
 impl Fusion {
-    /// Weights that are learned if `learn` is set and inputs were held out, and otherwise equal.
-    pub fn fit(of_parts: &[Group], held_out: &[&HeldOut], learn: bool) -> Self {
+    /// The usual weights, which the held-out rows change if `learn` is set.
+    pub fn fit(spans: &[Span], scorers: Scorers, held_out: &[&HeldOut], learn: bool) -> Self {
         let truths = &held_out[0].truths;
-        let learn = learn && !truths.is_empty();
-        let fit = |scores: &[ArrayView2<f32>]| {
-            let equal = || vec![1.0; scores.len()];
-            let weights = if learn { cfk_learn::calibrate(scores, truths).0 } else { equal() };
+        let learn = learn && !truths.classes.is_empty();
+        let fit = |scores: &[ArrayView2<f32>], usual: Vec<f32>| {
+            let learned = learn.then(|| cfk_learn::calibrate(scores, truths, &usual, 0.0).0);
+            let weights = learned.unwrap_or(usual);
             Vec::from_iter(weights.iter().map(|weight| weight / weights.iter().sum::<f32>()))
         };
-        let groups = Vec::from_iter(BTreeSet::from_iter(of_parts.iter().copied()));
-        let mut fusion = Self {
-            parts: of_parts.iter().map(|&group| (group, 0.0)).collect(),
-            groups: Vec::new(),
+        let usual = |part: usize| match scorers {
+            Scorers::Svm => 1.0,
+            Scorers::Ridge => spans[part].emphasis.fusion,
         };
+        let mut fusion = Self::of_weights(spans, &vec![1.0; spans.len()]);
+        let groups = Vec::from_iter(fusion.groups());
         for &group in &groups {
-            let members = (0..of_parts.len()).filter(|&part| of_parts[part] == group);
+            let members = (0..spans.len()).filter(|&part| spans[part].group == group);
             let scores = Vec::from_iter(members.clone().map(|part| held_out[part].table()));
-            members.zip(fit(&scores)).for_each(|(part, weight)| fusion.parts[part].1 = weight);
+            let weights = fit(&scores, members.clone().map(usual).collect());
+            members.zip(weights).for_each(|(part, weight)| fusion.parts[part].1 = weight);
         }
         let scores =
             Vec::from_iter(groups.iter().map(|&group| fused(held_out, &fusion.within(group))));
-        let weights = fit(&Vec::from_iter(scores.iter().map(|own| own.view())));
-        fusion.groups = groups.into_iter().zip(weights).collect();
+        let scores = Vec::from_iter(scores.iter().map(|own| own.view()));
+        fusion.groups = groups.iter().copied().zip(fit(&scores, vec![1.0; groups.len()])).collect();
         fusion
+    }
+
+    /// The fusion in which the parts have these weights.
+    pub fn of_weights(spans: &[Span], weights: &[f32]) -> Self {
+        let parts = || spans.iter().map(|span| span.group).zip(weights.iter().copied());
+        let total = |group| parts().filter(|own| own.0 == group).map(|own| own.1).sum::<f32>();
+        let share = |(group, weight): (Group, f32)| (group, weight / total(group).max(1e-30));
+        let groups = BTreeSet::from_iter(spans.iter().map(|span| span.group));
+        let groups = groups.into_iter().map(|group| (group, total(group))).collect();
+        Self { parts: parts().map(share).collect(), groups }
     }
 
     pub fn groups(&self) -> impl Iterator<Item = Group> {
@@ -83,32 +122,72 @@ impl Fusion {
         self.parts.iter().map(|&(group, weight)| of_group(group) * weight).collect()
     }
 
-    /// The head of the parts' `scorers`, calibrated if any inputs were held out.
+    /// The calibrated head of the parts' `linear` scorers.
     pub fn head(
         &self,
         labels: Vec<String>,
-        scorers: Vec<Linear>,
+        (scorers, linear): (Scorers, Vec<Linear>),
         held_out: &[&HeldOut],
         gamma: Option<f32>,
     ) -> Head {
-        let mut head = Head::new(labels, scorers);
+        let mut head = Head::new(labels, linear);
         head.fusion_weights = self.weights(gamma);
-        head.calibration = calibration(held_out, &head.fusion_weights);
+        let fused = fused(held_out, &head.fusion_weights);
+        let clutter = Vec::from_iter(held_out.iter().map(|part| aview1(&part.clutter)));
+        let clutter = fuse(&clutter, &head.fusion_weights).to_vec();
+        let clutter = clutter.chunks(head.labels.len()).map(|scores| (best(scores).1, 1.0));
+        let clutter = quantiles(clutter.collect());
+        head.calibration = calibration(fused, &held_out[0].truths, scorers).map(|mut own| {
+            let [low, high] =
+                [clutter.as_ref(), Some(&own.best_scores)].map(|all| Some(all?[QUANTILES / 2]));
+            own.clutter_score = low.zip(high).map(|(low, high)| low + BOUNDARY * (high - low));
+            own
+        });
         head
     }
 }
 
 /// Temperature scaling of the fused scores, and the quantiles of the best.
-fn calibration(held_out: &[&HeldOut], weights: &[f32]) -> Option<Calibration> {
-    let truths = Some(&held_out[0].truths).filter(|truths| !truths.is_empty())?;
-    let fused = fused(held_out, weights);
-    let mut bests = Vec::from_iter(fused.rows().into_iter().map(|scores| best(scores).1));
-    bests.sort_unstable_by(f32::total_cmp);
-    let count = bests.len().min(QUANTILES);
-    Some(Calibration {
-        inverse_temperature: cfk_learn::calibrate(&[fused.view()], truths).0[0],
-        best_scores: (0..count).map(|index| bests[index * bests.len() / count]).collect(),
-    })
+fn calibration(mut scores: Array2<f32>, truths: &Truths, scorers: Scorers) -> Option<Calibration> {
+    let bests = scores.rows().into_iter().map(|row| best(row).1);
+    let mut bests = Vec::from_iter(bests.zip(truths.weights.iter().copied()));
+    let (inverse_temperature, length_floor, anchor) = match scorers {
+        Scorers::Svm => (1.0, None, 0.0),
+        Scorers::Ridge => {
+            let weight = usual::EVIDENCE / usual::BEST_SCORES.len() as f32;
+            bests.extend(usual::BEST_SCORES.map(|score| (score, weight)));
+            (usual::INVERSE_TEMPERATURE, Some(usual::LENGTH_FLOOR), usual::EVIDENCE)
+        }
+    };
+    let mut calibration = Calibration {
+        inverse_temperature,
+        length_floor,
+        clutter_score: None,
+        best_scores: quantiles(bests)?,
+    };
+    if !truths.classes.is_empty() {
+        for mut row in scores.rows_mut() {
+            row /= calibration.divisor(row.view());
+        }
+        calibration.inverse_temperature =
+            cfk_learn::calibrate(&[scores.view()], truths, &[inverse_temperature], anchor).0[0];
+    }
+    Some(calibration)
+}
+
+/// Evenly spaced ones of scores with weights, if there are any.
+fn quantiles(mut scores: Vec<(f32, f32)>) -> Option<Vec<f32>> {
+    scores.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+    let mut total = 0.0;
+    for (_, weight) in &mut scores {
+        total += *weight;
+        *weight = total;
+    }
+    let quantile = |index| {
+        let below = total * index as f32 / QUANTILES as f32;
+        scores.get(scores.partition_point(|&(_, sum)| sum <= below)).map(|&(score, _)| score)
+    };
+    (0..QUANTILES).map(quantile).collect()
 }
 
 fn fused(held_out: &[&HeldOut], weights: &[f32]) -> Array2<f32> {
@@ -117,6 +196,8 @@ fn fused(held_out: &[&HeldOut], weights: &[f32]) -> Array2<f32> {
 
 #[cfg(test)]
 mod tests {
+    use cfk_core::Modality;
+
     use super::*;
 
     #[test]
@@ -125,11 +206,12 @@ mod tests {
         let part = |is_right: fn(usize) -> bool| {
             let lead = |row| if (truths[row] == 0) == is_right(row) { 1.0 } else { -1.0 };
             let scores = (0..400).flat_map(|row| [lead(row), -lead(row)]).collect();
-            HeldOut { truths: truths.clone(), scores }
+            HeldOut { truths: Truths::plain(truths.clone()), scores, clutter: Vec::new() }
         };
         let (good, guess) = (part(|row| row % 19 > 0), part(|row| row % 4 < 2));
-        let parts = [Group::Colour, Group::Colour, Group::Shape];
-        let fusion = |learn| Fusion::fit(&parts, &[&guess, &good, &guess], learn);
+        let parts =
+            [Modality::Rgb, Modality::Gray, Modality::Depth].map(|own| Span::of_modality(own, 1));
+        let fusion = |learn| Fusion::fit(&parts, Scorers::Svm, &[&guess, &good, &guess], learn);
         assert_eq!(fusion(false).weights(None), [0.25, 0.25, 0.5]);
         assert!(fusion(true).weights(None)[1] > 0.6, "{:?}", fusion(true).weights(None));
         assert_eq!(fusion(true).weights(Some(0.25))[2], 0.75);

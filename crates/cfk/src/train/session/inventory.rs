@@ -16,6 +16,8 @@ use crate::job::overview::Overview;
 use crate::job::pass::{Footprint, Pass};
 use crate::train::settings::training::Method;
 
+const WEIGHTS: std::ops::RangeInclusive<f32> = 1e-12..=1e12;
+
 /// What is known of the rows that can be used.
 pub struct Inventory {
     notes: BTreeMap<usize, Note>,
@@ -60,7 +62,10 @@ impl Inventory {
         let source = pass.source;
         let requirements = requirements(method, source.kind())?;
 
-        let load = |row| match source.kind() {
+        let load = |row: usize| match source.kind() {
+            _ if source.rows()[row].weight.is_some_and(|own| !WEIGHTS.contains(&own)) => {
+                Err(Error::input(format!("its weight is not 0, or within {WEIGHTS:?}")))
+            }
             Kind::Frames => {
                 let images = requirements.as_ref().map_or(Images::Both, check::images);
                 let frame = source.frame(row, images)?;
@@ -123,6 +128,11 @@ impl Inventory {
     /// The usable rows, in order.
     pub fn rows(&self) -> Vec<usize> {
         self.notes.keys().copied().collect()
+    }
+
+    /// Whether depth is learned from.
+    pub fn has_depth(&self) -> bool {
+        self.modalities.iter().any(|modality| modality.is_shape())
     }
 
     /// The digest of each of `rows`.

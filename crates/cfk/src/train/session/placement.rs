@@ -14,7 +14,7 @@ use crate::device::work::{Mixtures, Subject};
 use crate::encode::pipeline::Output;
 use crate::input::source::Source;
 use crate::job::options::Job;
-use crate::train::head::augmentation::Augmentation;
+use crate::train::head::augmentation::COPIES;
 use crate::train::plan::{Plan, cue_sample_len};
 use crate::train::settings::training::{Method, Training};
 
@@ -76,8 +76,8 @@ impl OnGpu {
         let rows = inventory.rows();
         let plans = Plan::all(training, source.kind(), &inventory.modalities);
         let modalities = plans.iter().filter(|plan| plan.modality().is_some());
-        let passes =
-            modalities.map(|plan| 1 + Augmentation::all(training, plan).len()).sum::<usize>();
+        let mirrors = training.extras.copies && training.keeps_exemplars(rows.len());
+        let passes = modalities.count() * if mirrors { COPIES } else { 1 };
         let mut sizes = vec![main_sizes(training, source.kind(), inventory)];
         // The Gaussians, dimensions and descriptors of each mixture that a GPU could learn.
         let mut mixtures = match (&training.method, &sizes[0]) {

@@ -4,6 +4,7 @@ use std::hash::Hash;
 use std::sync::OnceLock;
 
 use cfk_core::{Cloud, DescriptorSet, Frame, Images, Intrinsics, Kind, Result, Row, ensure};
+use cfk_vision::Object;
 use ndarray::{ArrayRef, Dimension, aview2};
 use xxhash_rust::xxh3::Xxh3;
 
@@ -85,6 +86,10 @@ impl Source for Unchanged<'_> {
 
     fn frame(&self, row: usize, images: Images) -> Result<Frame> {
         self.checked(row, self.source.frame(row, images)?, Digests::of_frame)
+    }
+
+    fn object(&self, row: usize, object: &Object, images: Images) -> Result<Frame> {
+        self.source.object(row, object, images)
     }
 
     fn set(&self, row: usize) -> Result<DescriptorSet<'_>> {

@@ -83,6 +83,8 @@ pub struct Overrides {
     pub solver: Option<Solver>,
     /// See [`Training::gamma`].
     pub gamma: Option<f32>,
+    /// See [`Extras::balanced`].
+    pub balanced: Option<bool>,
 }
 
 /// One of the methods, without its settings.
@@ -134,6 +136,8 @@ pub enum Addition {
     Copies,
     /// See [`Extras::weights`].
     Weights,
+    /// See [`Extras::exemplars`].
+    Exemplars,
 }
 
 impl From<Preset> for Overrides {
@@ -148,8 +152,9 @@ impl Overrides {
     /// # Errors
     /// [`Error::Setting`] for a setting that is out of range, or that would have no effect.
     pub fn training(&self) -> Result<Training> {
-        let preset =
-            self.preset.or(self.from.as_ref().map(Preset::of_features)).unwrap_or_default();
+        // A mixture for descriptors is the same under every preset.
+        let kept = self.from.as_ref().filter(|features| features.kind() != Kind::Sets);
+        let preset = self.preset.or(kept.map(Preset::of_features)).unwrap_or_default();
         let is_paper = preset == Preset::Paper;
         forbid("the paper preset", &[(Setting::Without, is_paper && !self.without.is_empty())])?;
         let method = match (self.features()?, self.method) {
@@ -165,6 +170,8 @@ impl Overrides {
             "{} has no blocks, masks or copies to leave out",
             method.name()
         );
+        // Whoever asks for a plain Fisher vector of points gets no other parts unasked.
+        let takes_cues = self.preset.is_some() || method.name() != MethodName::Fisher.name();
         let (usual, extras) = (Training::from(method), preset.extras());
         let training = Training {
             seed: self.seed.unwrap_or(usual.seed),
@@ -173,9 +180,11 @@ impl Overrides {
             solver: self.solver.unwrap_or(usual.solver),
             gamma: self.gamma.or(usual.gamma),
             extras: Extras {
-                cues: extras.cues && self.keeps(Addition::Cues),
+                cues: extras.cues && takes_cues && self.keeps(Addition::Cues),
                 copies: extras.copies && self.keeps(Addition::Copies),
                 weights: extras.weights && self.keeps(Addition::Weights),
+                exemplars: extras.exemplars && self.keeps(Addition::Exemplars),
+                balanced: self.balanced.unwrap_or(extras.balanced),
             },
             method: usual.method,
         };

@@ -11,9 +11,9 @@ use super::training::{CfkTraining, Extras, Method, Training};
 #[non_exhaustive]
 pub enum Preset {
     /// The settings of the paper.
-    #[default]
     Paper,
-    /// More accurate, and faster on frames.
+    /// More accurate, faster on frames, and able to be taught more.
+    #[default]
     Tuned,
 }
 
@@ -53,7 +53,12 @@ impl Preset {
     /// The one that `model` was trained under.
     pub fn of(model: &Model) -> Self {
         let extras = Extras::deserialize(&model.training["settings"]["extras"]).unwrap_or_default();
-        if extras == Extras::default() { Self::of_features(&model.features) } else { Self::Tuned }
+        let adds = Extras { balanced: false, ..extras } != Extras::default();
+        if adds || model.exemplars.is_some() {
+            Self::Tuned
+        } else {
+            Self::of_features(&model.features)
+        }
     }
 
     /// `Tuned` for features with cues, blocks or masks.

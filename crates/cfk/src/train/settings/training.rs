@@ -4,13 +4,14 @@ use cfk_core::{
     CfkSettings, Error, FisherSettings, Kind, Modality, Result, Setting, ensure, limits,
 };
 use cfk_learn::Solver;
-use cfk_model::{Features, Model};
+use cfk_model::{ExemplarSettings, Exemplars, Features, Model};
 use serde::{Deserialize, Serialize, Serializer};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::record::record;
 
-/// All that decides which model a data set gives. The default is the paper's.
+/// All that decides which model a data set gives. The default is the `tuned` preset for
+/// frames, and `Training::from(method)` has the paper's classifier.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Training {
     /// From inputs to vectors.
@@ -20,8 +21,9 @@ pub struct Training {
     /// The most steps of EM.
     pub em_steps: usize,
     /// The SVM's C: by default 1.25 for 3DmFV, else 10 over a normalised vector's squared length.
+    /// Ridge regression's penalty is in inverse proportion to it, and the usual one at 1.25.
     pub cost: Option<f32>,
-    /// How the SVM is solved.
+    /// How the SVM is solved. [`Solver::Sgd`] also asks for an SVM in place of exemplars.
     pub solver: Solver,
     /// The weight of the colour score against the shape score, from 0 to 1. By default it is a
     /// half, unless it is [learned](Extras::weights).
@@ -35,21 +37,30 @@ pub struct Training {
 pub struct Extras {
     /// Adds each [`Cue`](cfk_model::Cue) that the inputs have to the row.
     pub cues: bool,
-    /// Data augmentation: also trains on the mirror image of each frame, and on its colour at other scales.
+    /// Data augmentation: exemplars include each frame at other scales, and its mirror image
+    /// unless that passes for another class.
     pub copies: bool,
-    /// Learns each part's C and its weight in the fused score, by cross-validation within the
+    /// Learns each part's weight in the fused score, and an SVM's C, by cross-validation within the
     /// training rows.
     pub weights: bool,
+    /// Keeps [`Exemplars`] of up to [`Exemplars::MOST_VIEWS`] rows, and fits the head to them by
+    /// ridge regression, under which no class gains by having more rows.
+    #[serde(default)]
+    pub exemplars: bool,
+    /// Takes that gain from an SVM's classes too.
+    #[serde(default)]
+    pub balanced: bool,
 }
 
 impl Extras {
     /// All of it.
-    pub const TUNED: Self = Self { cues: true, copies: true, weights: true };
+    pub const TUNED: Self =
+        Self { cues: true, copies: true, weights: true, exemplars: true, balanced: true };
 }
 
 impl Default for Training {
     fn default() -> Self {
-        Method::Cfk(CfkTraining::default()).into()
+        Self::tuned()
     }
 }
 
@@ -96,6 +107,20 @@ impl Training {
         }
     }
 
+    pub(crate) fn keeps_exemplars(&self, rows: usize) -> bool {
+        self.extras.exemplars && self.solver == Solver::Dual && rows <= Exemplars::MOST_VIEWS
+    }
+
+    pub(crate) fn exemplar_settings(&self) -> ExemplarSettings {
+        ExemplarSettings {
+            // Below this, rounding in the Gram matrix could outweigh it.
+            penalty: (0.25 / self.cost.unwrap_or(1.25)).clamp(1e-3, 1e6),
+            mirrored: self.extras.copies && self.method.kind() == Kind::Frames,
+            learn_weights: self.extras.weights,
+            gamma: self.gamma,
+        }
+    }
+
     pub(crate) fn cost_for(&self, features: &Features) -> f32 {
         self.cost.unwrap_or(match features {
             Features::Cfk(model) => 10.0 / model.settings.bins().len() as f32,
@@ -134,12 +159,22 @@ impl Method {
     pub(crate) fn camera(&self) -> Option<cfk_core::Intrinsics> {
         match self {
             Self::Cfk(cfk) => Some(cfk.settings.intrinsics),
-            Self::Fixed(features) => match features.main() {
-                Features::Cfk(model) => Some(model.settings.intrinsics),
-                _ => None,
-            },
+            Self::Fixed(features) => features.camera(),
             Self::Fisher(_) => None,
         }
+    }
+
+    /// Its camera, if it tells objects from their background by depth.
+    pub(crate) fn masking_camera(&self) -> Option<cfk_core::Intrinsics> {
+        let masks = match self {
+            Self::Cfk(CfkTraining { settings, modalities, .. }) => {
+                settings.masked
+                    && (modalities.is_empty() || modalities.iter().any(|own| own.is_shape()))
+            }
+            Self::Fixed(features) => features.applies_masks(),
+            Self::Fisher(_) => false,
+        };
+        self.camera().filter(|_| masks)
     }
 
     /// What it takes. A mixture is learned from clouds as well as from sets.

@@ -1,24 +1,24 @@
-//! Learning one part's scorer, and choosing its C by cross-validation.
+//! Learning one part's scorer as an SVM, and choosing its C by cross-validation.
 
 use cfk_core::{Linear, Result};
-use cfk_learn::{CompactRows, Example, Svm, SvmOptions};
+use cfk_learn::{CompactRows, Example, Svm, SvmOptions, Truths};
 use cfk_model::{Features, Model};
+use ndarray::{Array1, aview1};
 use serde::{Deserialize, Serialize};
 
-use super::augmentation::Augmented;
 use super::classes::Classes;
 use super::conditioning::Conditioning;
-use super::fusion::HeldOut;
+use super::fusion::{CLASS_EVIDENCE, HeldOut};
 use crate::encode::pipeline::Output;
-use crate::input::source::Source;
 use crate::job::options::Job;
-use crate::job::pass::Pass;
 use crate::train::session::store::FeatureStore;
 use crate::train::settings::training::Training;
 use crate::train::trainer::Trainer;
 
 /// What cross-validation tries, times the usual C.
 const COST_FACTORS: [f32; 3] = [1.0, 0.2, 5.0];
+/// What it tries as the score that a class loses for having e times as many rows.
+const HANDICAPS: [f32; 7] = [0.0, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5];
 /// Held-out vectors that share one reading of the weights.
 const SCORED_AT_ONCE: usize = 16;
 
@@ -26,10 +26,12 @@ const SCORED_AT_ONCE: usize = 16;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Validation {
     pub cost: f32,
+    /// What is added to each class's score, if anything.
+    pub offsets: Vec<f32>,
     pub held_out: HeldOut,
 }
 
-/// The vectors of one part: those of the training rows, and then those of each augmentation of them.
+/// The vectors of one part's training rows.
 pub struct Vectors<'a> {
     trainer: &'a Trainer<'a>,
     classes: &'a Classes,
@@ -42,27 +44,19 @@ impl<'a> Vectors<'a> {
     /// Encodes whatever an earlier run has not.
     pub fn encode(trainer: &'a Trainer<'a>, classes: &'a Classes, model: &Model) -> Result<Self> {
         let (&Trainer { session, training, rows, .. }, key) = (trainer, trainer.key());
-        let augmented = Augmented::all(session.source, training, &trainer.plan);
-        let mut sources = vec![session.source];
-        sources.extend(augmented.iter().map(|source| source as &dyn Source));
-        let (path, count) = (session.work.path(key, "vectors"), sources.len() * rows.len());
-        let mut store = FeatureStore::open(&path, key, count, model.features.row_len())?;
+        let path = session.work.path(key, "vectors");
+        let mut store = FeatureStore::open(&path, key, rows.len(), model.features.row_len())?;
         let encoder = session.encoder(model)?;
         let conditioning = match &model.features {
             Features::Grid(settings) => Some(Conditioning::learn(trainer, settings, &encoder)?),
             Features::Cfk(_) | Features::Fisher(_) | Features::Cue(_) | Features::Joined(_) => None,
         };
         trainer.stage("encoding", |job| {
-            for (index, source) in sources.into_iter().enumerate() {
-                let done = (store.filled() - index * rows.len()).min(rows.len());
-                let stage = if index == 0 { "encoding" } else { "encoding copies" };
-                let pass = Pass { source, ..session.pass(&rows[done..], stage, job) };
-                encoder.stream(pass, Output::Vector, |_, row| match &conditioning {
-                    Some(conditioning) => store.append(&conditioning.apply(row)),
-                    None => store.append(row),
-                })?;
-            }
-            Ok(())
+            let pass = session.pass(&rows[store.filled()..], "encoding", job);
+            encoder.stream(pass, Output::Vector, |_, row| match &conditioning {
+                Some(conditioning) => store.append(&conditioning.apply(row)),
+                None => store.append(row),
+            })
         })?;
         let usual_cost = training.cost_for(&model.features);
         Ok(Self { trainer, classes, store, conditioning, usual_cost })
@@ -77,20 +71,47 @@ impl<'a> Vectors<'a> {
             let cost = factor * self.usual_cost;
             let held_out =
                 self.trainer.stage("validation", |job| self.hold_out(&folds, cost, job))?;
-            let loss = || cfk_learn::calibrate(&[held_out.table()], &held_out.truths).1;
+            let loss =
+                || cfk_learn::calibrate(&[held_out.table()], &held_out.truths, &[1.0], 0.0).1;
             let loss = if searches { loss() } else { 0.0 };
-            tried.push((loss, Validation { cost, held_out }));
+            tried.push((loss, Validation { cost, offsets: Vec::new(), held_out }));
         }
-        Ok(tried.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).expect("one was tried").1)
+        let chosen = tried.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).expect("one was tried").1;
+        Ok(if training.extras.balanced && !folds.is_empty() {
+            self.balance(chosen)
+        } else {
+            chosen
+        })
     }
 
-    /// Trains on all the rows.
-    pub fn scorer(&self, cost: f32) -> Result<Linear> {
-        let mut svm = self.trainer.stage("classifier", |job| self.train(&[], cost, job))?;
+    /// Logit adjustment: takes from the scores of large classes what held-out rows show that their
+    /// size gives them. Weighting the rows would change nothing where they are separable.
+    fn balance(&self, Validation { cost, held_out, .. }: Validation) -> Validation {
+        let mut sizes = Array1::<f32>::zeros(self.classes.labels.len());
+        self.classes.of_rows.iter().for_each(|&class| sizes[class] += 1.0);
+        let rarities = sizes.ln().mean().unwrap_or_default() - sizes.ln();
+        let truths = &Truths::balanced(held_out.truths.classes.clone(), CLASS_EVIDENCE);
+        let tried = HANDICAPS.map(|handicap| {
+            let offsets = handicap * &rarities;
+            let scores = &held_out.table() + &offsets;
+            (cfk_learn::calibrate(&[scores.view()], truths, &[1.0], 0.0).1, offsets, scores)
+        });
+        let least = tried.into_iter().min_by(|a, b| a.0.total_cmp(&b.0));
+        let (_, offsets, scores) = least.expect("some were tried");
+        let held_out = HeldOut { scores: scores.into_iter().collect(), ..held_out };
+        Validation { cost, offsets: offsets.to_vec(), held_out }
+    }
+
+    /// Trains on all the rows, and tells whether the solver converged.
+    pub fn scorer(&self, Validation { cost, offsets, .. }: &Validation) -> Result<(Linear, bool)> {
+        let mut svm = self.trainer.stage("classifier", |job| self.train(&[], *cost, job))?;
         if let Some(conditioning) = &self.conditioning {
             conditioning.fold_into(&mut svm);
         }
-        Ok(Linear::new(svm.weights.view(), svm.bias))
+        if !offsets.is_empty() {
+            svm.bias += &aview1(offsets);
+        }
+        Ok((Linear::new(svm.weights.view(), svm.bias), svm.converged))
     }
 
     fn hold_out(&self, folds: &[Vec<usize>], cost: f32, job: Job) -> Result<HeldOut> {
@@ -109,16 +130,17 @@ impl<'a> Vectors<'a> {
                 held_out.scores.resize(start + batch.len() * Linear::scores_len(&scorers), 0.0);
                 cfk_cpu::score(&scorers, &values, &mut held_out.scores[start..]);
             }
-            held_out.truths.extend(fold.iter().map(|&row| self.classes.of_rows[row]));
         }
-        Ok(held_out)
+        let classes = folds.iter().flatten().map(|&row| self.classes.of_rows[row]);
+        Ok(HeldOut { truths: Truths::plain(classes.collect()), ..held_out })
     }
 
-    /// Trains without the rows at these sorted positions, or their augmentations.
+    /// Trains without the rows at these sorted positions.
     fn train(&self, without: &[usize], cost: f32, job: Job) -> Result<Svm> {
-        let rows = self.classes.of_rows.iter().enumerate().cycle().take(self.store.filled());
-        let kept = rows.enumerate().filter(|(_, (own, _))| without.binary_search(own).is_err());
-        let examples: Vec<_> = kept.map(|(row, (_, &class))| Example { row, class }).collect();
+        let rows = self.classes.of_rows.iter().zip(self.trainer.weights()).enumerate();
+        let kept = rows.filter(|(row, _)| without.binary_search(row).is_err());
+        let examples =
+            Vec::from_iter(kept.map(|(row, (&class, weight))| Example { row, class, weight }));
         let Training { seed, solver, .. } = *self.trainer.training;
         let options = SvmOptions { cost, solver, seed, memory: job.memory };
         let (vectors, count) = (self.store.map(job.memory)?, self.classes.labels.len());
