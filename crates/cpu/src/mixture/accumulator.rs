@@ -131,17 +131,13 @@ impl Accumulator {
         let mut evaluated = 0;
         for (index, (members, weights)) in ranges.zip(&*weights).enumerate() {
             let (count, exact) = (members.len(), source.exact(members.clone()));
-            let (tile, later) =
-                tiles[pruner.map_or(0, |_| index * mixture.width)..].split_at_mut(mixture.width);
+            let tile = &mut tiles[pruner.map_or(0, |_| index * mixture.width)..][..mixture.width];
             posteriors.reset(mixture.gaussians(), count);
             let mass = if source.may_cancel() { &[] } else { &sums.mass[..] };
             dispatch!(level, _ => mixture.narrow_gaps(mass, sums.count as f32, source.count(), &mut posteriors.gaps));
             if let Some(pruner) = pruner {
-                let next = later.get(..mixture.width).unwrap_or_default();
-                let upcoming = [next.as_flattened(), bytemuck::cast_slice(bounds.tile(index + 1))];
                 dispatch!(level, simd => mixture.prune(simd, pruner, bounds.tile(index), count, tile, posteriors));
-                evaluated +=
-                    dispatch!(level, simd => mixture.evaluate(simd, tile, upcoming, posteriors));
+                evaluated += dispatch!(level, simd => mixture.evaluate(simd, tile, posteriors));
             } else {
                 source.read(mixture.level, members, tile);
                 dispatch!(level, simd => mixture.evaluate_all(simd, tile, count, posteriors));

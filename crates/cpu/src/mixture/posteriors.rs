@@ -65,40 +65,42 @@ impl Mixture {
                 *best = far.select(f32x16::splat(simd, 0.0), *best);
             }
         }
-        let mut taken = 0;
+        // Plain slices, or the compiler reads their lengths and places again after every store.
+        let (masks, terms) = (&mut posteriors.masks[..], &posteriors.terms[..]);
+        let (gaps, is_hard, mut taken) =
+            (&posteriors.gaps[..], self.assignment == Assignment::Hard, 0);
         for gaussian in posteriors.active.iter().copied().map(usize::from) {
             let mut mask = 0;
-            for (index, (terms, best)) in posteriors.terms[gaussian].iter().zip(best).enumerate() {
-                mask |= (best - terms.load(simd)).simd_le(posteriors.gaps[gaussian]).to_bitmask()
+            for (index, (terms, best)) in terms[gaussian].iter().zip(best).enumerate() {
+                mask |= (best - terms.load(simd)).simd_le(gaps[gaussian]).to_bitmask()
                     << (index * LANES);
             }
-            posteriors.masks[gaussian] = mask & !taken;
-            taken |= if self.assignment == Assignment::Hard { mask } else { 0 };
+            masks[gaussian] = mask & !taken;
+            taken |= if is_hard { mask } else { 0 };
         }
         posteriors.list_active(simd);
 
-        let [mut totals, mut squares] = [[f32x16::splat(simd, 0.0); TILE_ROWS / LANES]; 2];
-        for gaussian in posteriors.active.iter().copied().map(usize::from) {
-            for (index, terms) in posteriors.terms[gaussian].iter_mut().enumerate() {
-                let kept = mask32x16::from_bitmask(
-                    simd,
-                    posteriors.masks[gaussian] >> (index * LANES) & 0xffff,
-                );
-                let relative =
-                    kept.select(exp(terms.load(simd) - best[index]), f32x16::splat(simd, 0.0));
-                totals[index] += relative;
+        let (active, masks, terms) =
+            (&posteriors.active[..], &posteriors.masks[..], &mut posteriors.terms[..]);
+        let zero = f32x16::splat(simd, 0.0);
+        for (index, (weights, best)) in weights.iter().zip(best).enumerate() {
+            let (mut total, mut square) = (zero, zero);
+            for gaussian in active.iter().copied().map(usize::from) {
+                let kept =
+                    mask32x16::from_bitmask(simd, masks[gaussian] >> (index * LANES) & 0xffff);
+                let terms = &mut terms[gaussian][index];
+                let relative = kept.select(exp(terms.load(simd) - best), zero);
+                total += relative;
                 // The floor keeps the square clear of subnormal numbers, which are slow.
-                squares[index] = relative.mul_add(relative.max(1e-3), squares[index]);
+                square = relative.mul_add(relative.max(1e-3), square);
                 terms.store(relative);
             }
-        }
-        for (index, weights) in weights.iter().enumerate() {
-            stored.1[index].store(totals[index]);
+            stored.1[index].store(total);
             // The best term counts 1, so only the lanes past the last descriptor are raised.
-            let scale = weights.load(simd) / totals[index].max(1.0);
-            *sharpness += (squares[index] * scale / totals[index].max(1.0)).reduce_sum();
-            for &gaussian in &posteriors.active {
-                let terms = &mut posteriors.terms[usize::from(gaussian)][index];
+            let scale = weights.load(simd) / total.max(1.0);
+            *sharpness += (square * scale / total.max(1.0)).reduce_sum();
+            for &gaussian in active {
+                let terms = &mut terms[usize::from(gaussian)][index];
                 terms.store(terms.load(simd) * scale);
             }
         }

@@ -213,9 +213,9 @@ impl Pruner {
 }
 
 impl Bounds {
-    /// Those of one tile, for each group; none if it is past the last.
+    /// Those of one tile, for each group.
     pub fn tile(&self, index: usize) -> &[TileBound] {
-        self.tiles.get(index * self.groups..(index + 1) * self.groups).unwrap_or_default()
+        &self.tiles[index * self.groups..][..self.groups]
     }
 }
 

@@ -7,7 +7,9 @@ use super::parameters::Mixture;
 use super::posteriors::Posteriors;
 use super::pruning::{self, Pruner, TileBound};
 use super::tile::{PerDescriptor, TILE_ROWS, TileColumn};
-use crate::simd::{LANES, Vector, floats, floats_mut, list_bits, prefetch, sum_each, transpose};
+use crate::simd::{
+    LANES, Vector, floats, floats_mut, list_bits, sum_fours, sum_to_four, transpose,
+};
 
 impl Mixture {
     /// Σ z² of `COUNT` descriptors under one Gaussian, still spread over the lanes.
@@ -56,13 +58,12 @@ impl Mixture {
     }
 
     /// Gives each marked pair its exact log term, and the rest of its Gaussian's tile −∞.
-    /// Returns the number of terms that it worked out. Meanwhile `upcoming` is brought into cache.
+    /// Returns the number of terms that it worked out.
     #[inline(always)]
     pub fn evaluate<S: Simd>(
         &self,
         simd: S,
         tile: &[TileColumn],
-        upcoming: [&[Vector]; 2],
         posteriors: &mut Posteriors,
     ) -> usize {
         posteriors.list_active(simd);
@@ -82,11 +83,11 @@ impl Mixture {
         let (quads, owners) = (&quads[..count], &owners[..count]);
         // A length that is known when compiling unrolls the products.
         match self.width {
-            3 => self.evaluate_quads(simd, &tile[..3], upcoming, quads, owners, terms),
-            4 => self.evaluate_quads(simd, &tile[..4], upcoming, quads, owners, terms),
-            5 => self.evaluate_quads(simd, &tile[..5], upcoming, quads, owners, terms),
-            6 => self.evaluate_quads(simd, &tile[..6], upcoming, quads, owners, terms),
-            _ => self.evaluate_quads(simd, tile, upcoming, quads, owners, terms),
+            3 => self.evaluate_quads(simd, &tile[..3], quads, owners, terms),
+            4 => self.evaluate_quads(simd, &tile[..4], quads, owners, terms),
+            5 => self.evaluate_quads(simd, &tile[..5], quads, owners, terms),
+            6 => self.evaluate_quads(simd, &tile[..6], quads, owners, terms),
+            _ => self.evaluate_quads(simd, tile, quads, owners, terms),
         }
         4 * count
     }
@@ -96,28 +97,21 @@ impl Mixture {
         &self,
         simd: S,
         tile: &[TileColumn],
-        upcoming: [&[Vector]; 2],
         quads: &[[u8; 4]],
         owners: &[u16],
         terms: &mut [PerDescriptor],
     ) {
-        const BATCH: usize = 16;
+        const BATCH: usize = 32;
         // Short separate loops keep the slow ends of the sums from stalling the next products.
-        let mut partial = [[f32x16::splat(simd, 0.0); 4]; BATCH];
+        let mut partial = [f32x16::splat(simd, 0.0); BATCH];
         let mut distances = [Vector::default(); BATCH / 4];
-        let mut upcoming = upcoming.map(<[Vector]>::iter);
         for (owners, quads) in owners.chunks(BATCH).zip(quads.chunks(BATCH)) {
             for ((partial, &gaussian), &quad) in partial.iter_mut().zip(owners).zip(quads) {
-                for line in upcoming.iter_mut().filter_map(Iterator::next) {
-                    prefetch(simd, line);
-                }
-                *partial = self.distances(simd, gaussian.into(), tile, quad);
+                *partial = sum_to_four(self.distances(simd, gaussian.into(), tile, quad));
             }
-            for (distances, &partial) in
-                distances.iter_mut().zip(partial.as_flattened().as_chunks().0)
-            {
+            for (distances, &partial) in distances.iter_mut().zip(partial.as_chunks().0) {
                 // An overflow must reach the sums, where it is reported, rather than vanish as −∞.
-                distances.store(sum_each(partial).min(f32::MAX));
+                distances.store(sum_fours(partial).min(f32::MAX));
             }
             let distances = floats(&distances).as_chunks::<4>().0;
             for ((distances, &gaussian), quad) in distances.iter().zip(owners).zip(quads) {
