@@ -104,14 +104,11 @@ impl Candidates {
 
 fn squared_distance(left: &[f32], right: &[f32]) -> f32 {
     // Separate running sums let the loop vectorise.
-    let mut sums = [0.0; 16];
-    let mut add = |left: &[f32], right: &[f32]| {
-        for ((sum, left), right) in sums.iter_mut().zip(left).zip(right) {
-            *sum += (left - right) * (left - right);
-        }
-    };
-    let (left, right) = (left.as_chunks::<16>(), right.as_chunks::<16>());
-    left.0.iter().zip(right.0).for_each(|(left, right)| add(left, right));
-    add(left.1, right.1);
-    sums.iter().sum()
+    let mut sums = [0.0; 8];
+    let square = |(left, right): (&f32, &f32)| (left - right) * (left - right);
+    let (left, right) = (left.as_chunks::<8>(), right.as_chunks::<8>());
+    for (left, right) in left.0.iter().zip(right.0) {
+        sums.iter_mut().zip(left.iter().zip(right)).for_each(|(sum, pair)| *sum += square(pair));
+    }
+    sums.iter().sum::<f32>() + left.1.iter().zip(right.1).map(square).sum::<f32>()
 }
