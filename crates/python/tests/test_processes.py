@@ -31,9 +31,12 @@ def test_the_gil_is_released_and_ctrl_c_stops_the_work(fitted: dict[str, Case], 
     classifier = fitted["fisher"][0]
     started = Event()
 
-    def hours_of_work() -> Iterator[np.ndarray]:
-        yield from [np.ones((1_000_000, 3), "f")] * 200_000
-        started.set()
+    class HoursOfWork(list[np.ndarray]):
+        """A list, since a generator's items are copied."""
+
+        def __iter__(self) -> Iterator[np.ndarray]:
+            yield from [np.ones((1_000_000, 3), "f")] * 200_000
+            started.set()
 
     def interrupt() -> None:
         started.wait()
@@ -47,7 +50,7 @@ def test_the_gil_is_released_and_ctrl_c_stops_the_work(fitted: dict[str, Case], 
     Thread(target=interrupt).start()
     try:
         with pytest.raises(KeyboardInterrupt):
-            getattr(classifier if call == "transform" else cfk_gpu.FisherEncoder(), call)(hours_of_work())
+            getattr(classifier if call == "transform" else cfk_gpu.FisherEncoder(), call)(HoursOfWork())
     finally:
         sys.setswitchinterval(interval)
 
