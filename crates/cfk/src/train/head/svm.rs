@@ -17,8 +17,8 @@ use crate::train::trainer::Trainer;
 
 /// What cross-validation tries, times the usual C.
 const COST_FACTORS: [f32; 3] = [1.0, 0.2, 5.0];
-/// What it tries as the score that a class loses for having e times as many rows.
-const HANDICAPS: [f32; 7] = [0.0, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5];
+/// What it tries as the score that a class gains, over its number of rows.
+const HANDICAPS: [f32; 7] = [0.0, 0.25, 0.5, 1.0, 1.5, 2.2, 3.0];
 /// Held-out vectors that share one reading of the weights.
 const SCORED_AT_ONCE: usize = 16;
 
@@ -84,12 +84,12 @@ impl<'a> Vectors<'a> {
         })
     }
 
-    /// Logit adjustment: takes from the scores of large classes what held-out rows show that their
-    /// size gives them. Weighting the rows would change nothing where they are separable.
+    /// Logit adjustment: gives the scores of small classes what held-out rows show that their noise
+    /// costs them. Weighting the rows would change nothing where they are separable.
     fn balance(&self, Validation { cost, held_out, .. }: Validation) -> Validation {
         let mut sizes = Array1::<f32>::zeros(self.classes.labels.len());
         self.classes.of_rows.iter().for_each(|&class| sizes[class] += 1.0);
-        let rarities = sizes.ln().mean().unwrap_or_default() - sizes.ln();
+        let rarities = sizes.recip() - sizes.recip().mean().unwrap_or_default();
         let truths = &Truths::balanced(held_out.truths.classes.clone(), CLASS_EVIDENCE);
         let tried = HANDICAPS.map(|handicap| {
             let offsets = handicap * &rarities;
