@@ -159,10 +159,28 @@ fn each_line_of_standard_input_is_answered_before_the_next() {
 }
 
 #[test]
+fn masks_and_the_page_are_whole_though_nobody_reads_what_is_printed() {
+    let sandbox = tables();
+    sandbox.write("lines", "two.png two_depth.png\nbare.png bare_depth.png\n");
+    for (data, out) in [("two.png two_depth.png bare.png bare_depth.png", "a"), ("-", "b")] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let lines = std::fs::File::open(sandbox.join("lines")).unwrap();
+        let line = format!("detect {data} {CAMERA} --masks {out} --report {out}");
+        assert!(
+            sandbox.command(&line).stdin(lines).stdout(writer).output().unwrap().status.success()
+        );
+        assert_eq!(sandbox.list(out), ["0.png", "1.png", "detections.html"], "{data}");
+    }
+}
+
+#[test]
 fn a_frame_that_cannot_be_measured_is_refused() {
     let sandbox = tables();
     sandbox.fails("detect --color two.png", 1, &["two.png", "depth image"]);
     sandbox.fails("detect --depth two_depth.png", 1, &["320×240", "--intrinsics"]);
+    sandbox.write("box.csv", "depth,left,top,width,height\ntwo_depth.png,9,9,40,40");
+    sandbox.fails("inspect box.csv --dump planes", 1, &["320×240", "--intrinsics"]);
     sandbox.write_array("floats.npy", &ndarray::Array2::from_elem((480, 640), 900.0));
     sandbox.fails("detect --depth floats.npy", 1, &["floats.npy", "--depth-scale"]);
     sandbox.write("0.png", sandbox.read("two.png"));

@@ -71,7 +71,7 @@ impl Detect {
             refuse_overwriting(&paths, inputs())?;
             create_folder(folder).map_err(|cause| Error::io(folder, "cannot be written", cause))?;
         }
-        if !is_stream && (self.masks.is_some() || self.report.is_some()) {
+        if self.masks.is_some() || self.report.is_some() {
             terminal.outlast_reader();
         }
         let page = destination.as_ref().map(|_| DetectionPage::new(rows.len()));

@@ -190,6 +190,9 @@ impl Inspector<'_> {
 
     /// The vector comes from these very planes, so that another encoder can be held against it.
     fn planes(self, frame: &Frame) -> Result<(Arrays, Option<Array1<f32>>)> {
+        if self.model.is_none() {
+            frame.validate_camera(&self.settings.intrinsics)?;
+        }
         let object = cfk::vision::around_mask(frame);
         let frame = object.as_ref().unwrap_or(frame);
         let (planes, vector) = if let Some((features, encoder)) = self.model

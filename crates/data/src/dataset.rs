@@ -47,9 +47,11 @@ impl Dataset {
     /// Lists at least one row. A bad input is an error only when its row is loaded.
     pub fn open(source: &Source, kind: Kind, options: ReadOptions) -> Result<Self> {
         options.validate()?;
+        let is_organised = options.layout == Some(Layout::Organised);
+        let kind = if kind == Kind::Sets && is_organised { Kind::Clouds } else { kind };
         let listing::Listing { mut rows, mut notices, manifests } =
             listing::list(source, kind, &options)?;
-        if kind == Kind::Clouds && options.layout == Some(Layout::Organised) {
+        if kind == Kind::Clouds && is_organised {
             rows = join_organised(rows);
         }
         // A mixture that is learned from these must know that its points were centred and scaled.
@@ -191,7 +193,9 @@ impl Dataset {
             path if cloud::holds_only_points(path) => {
                 DescriptorSet::new(Array2::from(self.cloud(row)?.points().to_vec()))
             }
-            path => self.batch(path, row.item)?.set(row.item, row.mask.as_deref()),
+            path => {
+                self.batch(path, row.item)?.set(row.item, row.mask.as_deref(), self.options.layout)
+            }
         };
         set.map_err(|error| row.blame(error))
     }
@@ -202,9 +206,9 @@ impl Dataset {
         cloud.map_err(|error| row.blame(error))
     }
 
-    /// The finite points or vertices of a cloud as they are stored; there is at least one.
+    /// The readings or vertices of a cloud as they are stored; there is at least one.
     pub fn points(&self, row: &Row) -> Result<Vec<[f64; 3]>> {
-        Ok(self.geometry(row)?.finite_points())
+        Ok(self.geometry(row)?.into_points())
     }
 
     fn geometry(&self, row: &Row) -> Result<Geometry> {

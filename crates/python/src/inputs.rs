@@ -115,12 +115,11 @@ impl Source for Inputs<'_> {
             View::Rows { values, weights: None }
                 if (3..=MAX_CLOUD_COLUMNS).contains(&values.shape()[1]) =>
             {
-                let is_finite = |point: &[f64; 3]| point.iter().all(|value| value.is_finite());
                 let points: Vec<[f64; 3]> = with_view!(values, view => {
                     let point = |row| [0, 1, 2].map(|axis| wide(view[[row, axis]]));
-                    (0..view.nrows()).map(point).filter(is_finite).collect()
+                    (0..view.nrows()).map(point).collect()
                 });
-                Cloud::new(&points)
+                Cloud::of_all(&Cloud::readings(points))
             }
             _ => Err(Error::input(format!(
                 "it is not an array of points with 3 to {MAX_CLOUD_COLUMNS} columns"

@@ -70,7 +70,10 @@ impl DepthUnit {
             let scene = farthest_before(&depth, farthest);
             scene > 0.0 && farthest >= 10.0 * scene
         };
-        if farthest == scaled(SATURATED_SIGNED) || farthest >= 2.0 * HORIZON && is_far_plane() {
+        // Millimetres are often turned into float metres, holes and all.
+        let is_saturated =
+            farthest == scaled(SATURATED_SIGNED) || (farthest - SATURATED as f32).abs() < 0.02;
+        if is_saturated || farthest >= 2.0 * HORIZON && is_far_plane() {
             depth.mapv_inplace(|depth| if depth == farthest { 0.0 } else { depth });
         }
         if self.is_assumed && self.millimetres == 1000.0 && farthest > HORIZON {

@@ -153,6 +153,21 @@ impl Cloud {
         Self::of_all(&Vec::from_iter(points.iter().copied().filter(|point| *point != [0.0; 3])))
     }
 
+    /// Whether a point is finite. Some writers put float32's largest value for infinity.
+    pub fn is_finite(point: &[f64; 3]) -> bool {
+        point.iter().all(|value| value.is_finite() && !(3.4e38..3.41e38).contains(&value.abs()))
+    }
+
+    /// `points`, less those that mean no reading: any that is not [finite](Self::is_finite), and the
+    /// origin where [`new`](Self::new) leaves it out.
+    pub fn readings(mut points: Vec<[f64; 3]>) -> Vec<[f64; 3]> {
+        points.retain(Self::is_finite);
+        if origin_means_no_reading(&points) {
+            points.retain(|point| *point != [0.0; 3]);
+        }
+        points
+    }
+
     /// As [`new`](Self::new), for points that no sensor measured, such as a mesh's: all are kept.
     ///
     /// # Errors

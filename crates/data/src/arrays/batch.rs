@@ -89,10 +89,14 @@ impl Batch {
         &self,
         item: Option<usize>,
         weights_file: Option<&Path>,
+        layout: Option<Layout>,
     ) -> Result<DescriptorSet<'static>> {
         let (array, item) = self.locate(item)?;
         array.header.scalar()?;
         let [_, dimensions] = matrix_shape(array, item)?;
+        if dimensions == 3 {
+            self.check_layout(layout)?;
+        }
         let most = limits::MAX_DIMENSIONS;
         ensure!(
             dimensions <= most,
@@ -131,6 +135,13 @@ impl Batch {
             }
             return Ok(points);
         }
+        self.check_layout(layout)?;
+        self.points_of(item)
+    }
+
+    /// Refuses what could be one organised cloud, unless `layout` says what it is.
+    fn check_layout(&self, layout: Option<Layout>) -> Result<()> {
+        let [rows, columns, _] = self.arrays[0].header.shape[..] else { return Ok(()) };
         let looks_organised = || {
             self.labels.is_none()
                 && is_grid(rows, |row| self.stored_points(Some(row))).unwrap_or(false)
@@ -140,7 +151,7 @@ impl Batch {
             Input(Layout),
             "its points lie on a grid, so it could be one organised cloud of {columns}×{rows}, or {rows} clouds"
         );
-        self.points_of(item)
+        Ok(())
     }
 
     /// Whether it is `[A, B, 3]` or a little wider, as an organised cloud is.

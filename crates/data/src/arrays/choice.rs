@@ -60,9 +60,10 @@ pub fn values(mut arrays: Vec<Array>, kind: Kind) -> Result<Vec<Array>> {
         }
         None if is_series(&arrays) => Ok(arrays),
         None => refuse!(
-            "name the array to read `{}`, or number a batch's arrays; its arrays are {}",
-            if kind == Kind::Clouds { "points" } else { "descriptors" },
-            describe(&arrays)
+            "no one array is known to hold its {wanted}; name the array to read `{wanted}`, \
+             or number a batch's arrays; its arrays are {}",
+            describe(&arrays),
+            wanted = if kind == Kind::Clouds { "points" } else { "descriptors" },
         ),
     }
 }

@@ -29,8 +29,43 @@ const SCALARS: [&[&str]; 4] = [
     &["mxdepth", "cx", "ppx"],
     &["mydepth", "cy", "ppy"],
 ];
-const WIDTHS: &[&str] = &["width", "imagewidth", "w", "depthwidth", "mdepthwidth"];
-const HEIGHTS: &[&str] = &["height", "imageheight", "h", "depthheight", "mdepthheight"];
+const WIDTHS: &[&str] = &[
+    "width",
+    "imagewidth",
+    "imgwidth",
+    "imwidth",
+    "framewidth",
+    "w",
+    "depthwidth",
+    "mdepthwidth",
+    "resolutionx",
+    "resx",
+];
+const HEIGHTS: &[&str] = &[
+    "height",
+    "imageheight",
+    "imgheight",
+    "imheight",
+    "frameheight",
+    "h",
+    "depthheight",
+    "mdepthheight",
+    "resolutiony",
+    "resy",
+];
+/// Members that hold both sides.
+const SIZES: &[&str] = &[
+    "intrinsicmatrixreferencedimensions",
+    "resolution",
+    "imagesize",
+    "imgsize",
+    "imsize",
+    "framesize",
+    "imageshape",
+    "imgshape",
+    "size",
+    "image",
+];
 
 /// What a camera file says.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -129,7 +164,10 @@ fn find(value: &Value) -> Result<Option<Calibration>> {
             quote(name)
         );
     }
-    Ok(found.map(|(_, found)| Calibration { size: found.size.or(fields.size()), ..found }))
+    Ok(found.map(|(_, found)| Calibration {
+        size: found.size.or(fields.size(&found.intrinsics)),
+        ..found
+    }))
 }
 
 /// The members of one object.
@@ -137,7 +175,12 @@ struct Fields<'a>(HashMap<String, &'a Value>);
 
 impl<'a> Fields<'a> {
     fn of(value: &'a Value) -> Self {
-        let plain = |name: &str| name.to_lowercase().trim_start_matches("camera.").replace('_', "");
+        let plain = |name: &str| {
+            name.to_lowercase()
+                .trim_start_matches("camera.")
+                .trim_start_matches("camera1.")
+                .replace('_', "")
+        };
         Self(
             value
                 .as_object()
@@ -166,33 +209,39 @@ impl<'a> Fields<'a> {
         }
     }
 
-    fn size(&self) -> Option<(usize, usize)> {
-        let listed = ["intrinsicmatrixreferencedimensions", "resolution"]
-            .iter()
-            .find_map(|name| self.0.get(*name));
-        let (height, width) = match listed.map(|listed| (listed, entries(listed))) {
-            Some((_, Some(sides))) if sides.len() == 2 => (sides[1], sides[0]),
-            Some((named, _)) if named.is_object() => return Self::of(named).size(),
-            _ => (self.number(HEIGHTS)?, self.number(WIDTHS)?),
+    /// The (height, width) of the image that `camera` is for.
+    fn size(&self, camera: &Intrinsics) -> Option<(usize, usize)> {
+        let whole = |[height, width]: [f64; 2]| {
+            let is_side = |side: f64| (1.0..=1e6).contains(&side);
+            (is_side(height) && is_side(width)).then_some((height as usize, width as usize))
         };
-        [height, width]
-            .iter()
-            .all(|side| (1.0..=1e6).contains(side))
-            .then_some((height as usize, width as usize))
+        let sides = |heights: &[&str], widths: &[&str]| {
+            whole([self.number(heights)?, self.number(widths)?])
+        };
+        let named = sides(HEIGHTS, WIDTHS);
+        let listed = |member: &Value| match entries(member).as_deref() {
+            // OpenCV lists the width first and NumPy the height; the principal point tells which.
+            Some(&[a, b] | &[a, b, 1.0 | 3.0]) => {
+                whole(if (a > b) == (camera.cx > camera.cy) { [b, a] } else { [a, b] })
+            }
+            _ if member.is_object() => Fields::of(member).size(camera),
+            _ => None,
+        };
+        let counted = sides(&["rows"], &["cols"]);
+        let mut sizes = SIZES.iter().filter_map(|name| listed(self.0.get(*name)?)).chain(counted);
+        // A chessboard has a size too.
+        named.or(sizes.find(|size| size.0 as f32 > camera.cy && size.1 as f32 > camera.cx))
     }
 
     /// The camera of the images that are delivered: ROS cuts out a region, and then bins it.
     fn delivered(&self, mut intrinsics: Intrinsics) -> Calibration {
-        let mut size = self.size();
-        if let Some(region) = self
-            .0
-            .get("roi")
-            .map(|region| Self::of(region))
-            .filter(|region| region.size().is_some())
+        let mut size = self.size(&intrinsics);
+        if let Some(region) = self.0.get("roi").map(|region| Self::of(region))
+            && let Some(region_size) = region.size(&intrinsics)
         {
             intrinsics.cx -= region.number(&["xoffset"]).unwrap_or(0.0) as f32;
             intrinsics.cy -= region.number(&["yoffset"]).unwrap_or(0.0) as f32;
-            size = region.size();
+            size = Some(region_size);
         }
         let [down, across] = ["binningy", "binningx"]
             .map(|name| (self.number(&[name]).unwrap_or(1.0) as usize).max(1));

@@ -37,7 +37,7 @@ impl Geometry {
     pub fn validated(self) -> Result<Self> {
         let count = self.points.len();
         ensure_point_count(count)?;
-        ensure!(self.points.iter().any(is_finite), Input, "the cloud has no finite points");
+        ensure!(self.points.iter().any(Cloud::is_finite), Input, "the cloud has no finite points");
         if let Some(corner) = self.triangles.as_flattened().iter().find(|&&at| at as usize >= count)
         {
             refuse!("a face uses vertex {corner} (counting from 0), and there are only {count}");
@@ -45,16 +45,19 @@ impl Geometry {
         Ok(self)
     }
 
-    /// The points, less those that scanners write where they saw nothing.
-    pub fn finite_points(mut self) -> Vec<[f64; 3]> {
-        self.points.retain(is_finite);
+    /// A mesh's finite vertices, or a cloud's points less those that mean no reading.
+    pub fn into_points(mut self) -> Vec<[f64; 3]> {
+        if self.triangles.is_empty() {
+            return Cloud::readings(self.points);
+        }
+        self.points.retain(Cloud::is_finite);
         self.points
     }
 
     /// The cloud of its points, or of `samples` that are drawn from a mesh.
     pub fn into_cloud(self, samples: usize, seed: u64) -> Result<Cloud> {
         if self.triangles.is_empty() {
-            return Cloud::new(&self.finite_points());
+            return Cloud::of_all(&self.into_points());
         }
         let drawing = |error: Error| error.in_context(format_args!("to draw {samples} points"));
         ensure_memory(samples * Cloud::BYTES_PER_POINT).map_err(drawing)?;
@@ -73,7 +76,7 @@ impl Geometry {
         });
         let running_area: Vec<f64> = running_area.collect();
         if count == 0 || total == 0.0 {
-            return self.finite_points();
+            return self.into_points();
         }
         let mut random = Pcg64Mcg::seed_from_u64(seed);
         let draw = |stratum: usize| {
@@ -94,9 +97,4 @@ impl Geometry {
         let edge = |end: [f64; 3]| [0, 1, 2].map(|axis| end[axis] - corner[axis]);
         [corner, edge(second), edge(third)]
     }
-}
-
-/// Some writers put float32's largest value for infinity.
-fn is_finite(point: &[f64; 3]) -> bool {
-    point.iter().all(|value| value.is_finite() && !(3.4e38..3.41e38).contains(&value.abs()))
 }

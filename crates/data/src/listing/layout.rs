@@ -67,6 +67,23 @@ pub fn find_labels(entries: &mut [Entry]) {
     }
 }
 
+/// Finds what lies beside splits that hold the labels, such as `seg_pred` or `unlabelled`.
+pub fn find_asides(entries: &mut [Entry]) {
+    judge_siblings(entries, 0, &|siblings, level| {
+        let meanings = || siblings.iter().map(|own| own[0].folders[level].meaning);
+        let has_label_within = |entry: &Entry| {
+            entry.folders.iter().position(|own| own.meaning == Meaning::Name) > Some(level)
+        };
+        let splits = siblings.iter().zip(meanings());
+        let splits =
+            splits.filter(|(own, meaning)| meaning.is_side() && own.iter().any(has_label_within));
+        let is_split = splits.count() > 1;
+        meanings()
+            .map(|own| if is_split && own == Meaning::Name { Meaning::Aside } else { own })
+            .collect()
+    });
+}
+
 /// The meanings of sibling folders at a level, from the files in each.
 type Judge<'a> = &'a dyn Fn(&[&mut [Entry]], usize) -> Vec<Meaning>;
 
@@ -145,7 +162,7 @@ pub fn check_labels(entries: &[Entry], are_roots_labels: bool) -> Result<()> {
     for entry in entries {
         let mut names = entry.names();
         let Some((outer, inner)) = names.next().zip(names.next()) else { continue };
-        if is_of_benchmark(entry) {
+        if is_of_benchmark(entry) || entry.folders.iter().any(|own| own.meaning == Meaning::Aside) {
             continue;
         }
         if are_roots_labels && entry.folders[0].meaning == Meaning::Name {
@@ -192,12 +209,14 @@ fn is_of_benchmark(entry: &Entry) -> bool {
     benchmarks::recognise(Row::default(), &entry.path, &stem).instance.is_some()
 }
 
-/// A validation folder is the test split, or is left out if there is another.
-pub fn settle_validation(entries: &mut Vec<Entry>, notices: &mut Vec<String>) {
+/// Leaves out what is in no split. A validation folder is the test split, unless there is another.
+pub fn settle_splits(entries: &mut Vec<Entry>, notices: &mut Vec<String>) {
     const TEST: Meaning = Meaning::Split(Split::Test);
     let is_in = |entry: &Entry, meaning| entry.folders.iter().any(|own| own.meaning == meaning);
     let has_test = entries.iter().any(|entry| is_in(entry, TEST));
-    let unused = entries.extract_if(.., |entry| has_test && is_in(entry, Meaning::Validation));
+    let unused = entries.extract_if(.., |entry| {
+        is_in(entry, Meaning::Aside) || has_test && is_in(entry, Meaning::Validation)
+    });
     let unused = Vec::from_iter(unused);
     notices.extend(notice("in neither train nor test", unused.iter().map(|entry| &*entry.path)));
     let folders = entries.iter_mut().flat_map(|entry| &mut entry.folders);

@@ -9,6 +9,7 @@ use csv::{ReaderBuilder, StringRecord, StringRecordsIntoIter};
 
 use super::benchmarks;
 use super::names::{Role, canonical};
+use super::pairing::is_frame_file;
 use crate::cloud::named_axes;
 use crate::content::{extension, invalid, on_line, parse_file, quote, text};
 use crate::{Kind, Row, Split};
@@ -60,13 +61,18 @@ pub fn read(path: &Path, kind: Kind, notices: &mut Vec<String>) -> Result<Vec<Ro
 }
 
 pub fn has_header(text: &str) -> bool {
-    // A table of points may have a column named color too.
+    let first = |separator| records(text, separator).take(PREAMBLE).map_while(Result::ok);
+    // A table of points may have a column named color too, and a manifest x, y and height.
     let has_axes = |separator| {
-        let mut first = records(text, separator).take(PREAMBLE).map_while(Result::ok);
-        first.any(|cells| named_axes(&Vec::from_iter(cells.iter().map(clean))).is_some())
+        first(separator).any(|cells| named_axes(&Vec::from_iter(cells.iter().map(clean))).is_some())
     };
-    Header::find(text)
-        .is_some_and(|header| header.has("path") || !SEPARATORS.into_iter().any(has_axes))
+    let names_images = |header: &Header| {
+        let mut rows = first(header.separator).skip(header.record + 1);
+        rows.any(|cells| cells.iter().any(|cell| is_frame_file(Path::new(clean(cell)))))
+    };
+    Header::find(text).is_some_and(|header| {
+        header.has("path") || names_images(&header) || !SEPARATORS.into_iter().any(has_axes)
+    })
 }
 
 struct Header {

@@ -93,22 +93,29 @@ pub fn list(source: &Source, kind: Kind, options: &ReadOptions) -> Result<Listin
 
 /// Frames where there are images, and otherwise clouds, or sets if an array is not of points.
 pub fn guess(source: &Source) -> Kind {
+    const SAMPLES: usize = 8;
     // Which folders are the labels does not matter here.
     let options = ReadOptions { label_level: Some(usize::MAX / 2), ..ReadOptions::default() };
-    let first_row =
-        list(source, Kind::Clouds, &options).ok().and_then(|all| all.rows.into_iter().next());
-    let Some(path) = first_row.and_then(|row| row.path) else { return Kind::Frames };
-    let open = || Batch::open(&path, Kind::Sets).or_else(|_| Batch::open(&path, Kind::Clouds));
-    match is_array_file(&path).then(open) {
-        Some(Err(_)) if holds_depth(&path) => Kind::Frames,
-        Some(Ok(batch)) if !batch.resembles_points() => {
-            if pairing::is_named_as_depth(&path) || holds_depth(&path) {
-                Kind::Frames
-            } else {
-                Kind::Sets
-            }
-        }
-        _ => Kind::Clouds,
+    let rows = list(source, Kind::Clouds, &options).map_or(Vec::new(), |all| all.rows);
+    if rows.first().is_none_or(|row| row.path.is_none()) {
+        return Kind::Frames;
+    }
+    let mut files = rows.iter().filter_map(|row| row.path.as_deref()).take(SAMPLES);
+    files.find_map(kind_of_file).unwrap_or(Kind::Clouds)
+}
+
+/// `None` for a file of arrays that is no input of any kind.
+fn kind_of_file(path: &Path) -> Option<Kind> {
+    let open = |kind| Batch::open(path, kind).ok();
+    if !is_array_file(path) {
+        return Some(Kind::Clouds);
+    }
+    let (sets, clouds) = (open(Kind::Sets), open(Kind::Clouds));
+    match sets.as_ref().or(clouds.as_ref()) {
+        Some(batch) if batch.resembles_points() && clouds.is_some() => Some(Kind::Clouds),
+        _ if holds_depth(path) => Some(Kind::Frames),
+        Some(_) if pairing::is_named_as_depth(path) => Some(Kind::Frames),
+        batch => batch.map(|_| Kind::Sets),
     }
 }
 

@@ -15,6 +15,8 @@ pub enum Meaning {
     Name,
     Split(Split),
     Validation,
+    /// They lie beside the splits, and in none of them.
+    Aside,
     Role(Role),
     Nothing,
 }

@@ -54,10 +54,14 @@ impl Scan {
             Some(level) => layout::set_labels(entries, first_level + level - 1),
             None => {
                 layout::find_labels(entries);
+                // A folder that the user named is meant.
+                if !are_several {
+                    layout::find_asides(entries);
+                }
                 layout::check_labels(entries, are_several)?;
             }
         }
-        layout::settle_validation(entries, notices);
+        layout::settle_splits(entries, notices);
         Ok(scan)
     }
 

@@ -25,10 +25,11 @@ pub fn decode(bytes: &[u8], purpose: Purpose) -> Result<(DynamicImage, Orientati
     if format == ImageFormat::Jpeg {
         return super::jpeg::decode(bytes, purpose);
     }
-    if format == ImageFormat::Tiff
-        && let Some(decoded) = super::tiff::decode_unusual_color(bytes, purpose)?
-    {
-        return Ok(decoded);
+    if format == ImageFormat::Tiff {
+        super::tiff::ensure_one_page(bytes)?;
+        if let Some(decoded) = super::tiff::decode_unusual_color(bytes, purpose)? {
+            return Ok(decoded);
+        }
     }
     if format == ImageFormat::OpenExr {
         super::exr::ensure_sizes(bytes, purpose)?;

@@ -14,15 +14,44 @@ use super::samples::{Purpose, Samples, ensure_size, undecodable};
 
 /// The numbers of a depth image as stored, whatever their type.
 pub fn decode_depth(bytes: &[u8]) -> Result<Samples> {
+    ensure_one_page(bytes)?;
     let mut decoder = open(bytes)?;
-    match interpretation(&mut decoder) {
+    let mut samples = match interpretation(&mut decoder) {
         Some(RGBPalette) => refuse!("{}", super::samples::NO_DISTANCES),
         // The decoder would invert these, which is right only for a picture.
         Some(WhiteIsZero) => {
             decode_samples(&relabel_as_grey(bytes, &mut decoder, WhiteIsZero)?, Purpose::Depth)
         }
         _ => decode_samples(bytes, Purpose::Depth),
+    }?;
+    let no_data = decoder.get_tag_ascii_string(Tag::GdalNodata).ok();
+    if let Some(hole) = no_data.and_then(|text| text.trim().parse::<f32>().ok()) {
+        samples.values.mapv_inplace(|value| if value as f32 == hole { 0.0 } else { value });
     }
+    Ok(samples)
+}
+
+/// Refuses a stack of images. Thumbnails, overviews and transparency masks are no pages.
+pub fn ensure_one_page(bytes: &[u8]) -> Result<()> {
+    const REDUCED_OR_MASK: u16 = 0b101;
+    /// More than the levels of any pyramid.
+    const MOST_EXTRAS: usize = 64;
+    let mut decoder = open(bytes)?;
+    let (width, height) = decoder.dimensions().map_err(undecodable)?;
+    for _ in 0..MOST_EXTRAS {
+        if !decoder.more_images() || decoder.next_image().is_err() {
+            break;
+        }
+        let is_marked =
+            tag(&mut decoder, Tag::NewSubfileType).is_some_and(|kind| kind & REDUCED_OR_MASK != 0);
+        let is_smaller = decoder.dimensions().is_ok_and(|size| size.0 < width && size.1 < height);
+        ensure!(
+            is_marked || is_smaller,
+            Input,
+            "it is a TIFF of several pages; save each image as a file of its own"
+        );
+    }
+    Ok(())
 }
 
 fn decode_samples(bytes: &[u8], purpose: Purpose) -> Result<Samples> {

@@ -27,6 +27,7 @@ fn every_tool_s_camera_file_agrees() {
         "K: [525, 0, 319.5, 0, 526, 239.5, 0, 0, 1]\nP: [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0]",
         "%YAML:1.0\n---\ncamera_matrix: !!opencv-matrix\n  dt: d\n  data: [ 525., 0., 319.5, 0.,\n    526., 239.5, 0., 0., 1. ]",
         "%YAML:1.0\nCamera.fx: 525\nCamera.fy: 526\nCamera.cx: 319.5\nCamera.cy: 239.5",
+        "%YAML:1.0\nCamera1.fx: 525\nCamera1.fy: 526\nCamera1.cx: 319.5\nCamera1.cy: 239.5",
         "525 0 319.5 0\n0 526 239.5 0\n0 0 1 0\n0 0 0 1\n",
         "# K\r\n5.25e+02, 0, 319.5\r\n0, 526, 239.5\r\n0, 0, 1",
         "fx_color = 1170\nfx_depth = 525\nfy_depth = 526\nmx_depth = 319.5\nmy_depth = 239.5\nsceneType = Office",
@@ -88,4 +89,21 @@ fn a_camera_is_scaled_to_whole_frames_and_not_to_crops() {
     assert_eq!(camera(vga, &[(70, 90)]).unwrap(), CAMERA);
     assert_refused(camera(vga, &[(424, 240)]), &["0_depth.png", "424×240", "640×480"]);
     assert_refused(camera(None, &[(256, 192)]), &["0_depth.png", "256×192", "another size"]);
+}
+
+#[test]
+fn the_size_of_the_image_is_found_under_each_tool_s_name() {
+    let size = |text| calibration(&format!("K: [525, 526, 319.5, 239.5]\n{text}")).unwrap().size;
+    for text in [
+        "imageSize: [640, 480]",
+        "image_size: [480, 640]",
+        "image_shape: [480, 640, 3]",
+        "resolution: [640, 480]",
+        "image: {width: 640, height: 480}",
+        "img_width: 640\nimg_height: 480",
+        "Camera.cols: 640\nCamera.rows: 480",
+    ] {
+        assert_eq!(size(text), Some((480, 640)), "{text}");
+    }
+    assert_eq!(["size: [8, 6]", "rows: 6\ncols: 8"].map(size), [None; 2]);
 }

@@ -258,6 +258,7 @@ fn points_that_mean_no_reading_are_left_out() {
         cloud("a.xyz", LINES.into())
     );
     assert_eq!(cloud("a.xyz", format!("0 0 0\n{LINES}")).len(), 4);
+    assert_eq!(points("a.xyz", format!("0 0 0\n0 0 0\n{LINES}")).unwrap().len(), 3);
     assert_eq!(cloud("a.obj", "v 0 0 0\nv 0 0 0\nv 1 0 0\nf 1 2 3".into()).len(), 3);
     let beside_origin = |distance: f64| {
         let points = (0..200).map(|at| [f64::from(at) / 1000.0, 0.0, distance]).chain([[0.0; 3]]);
@@ -294,6 +295,18 @@ fn an_organised_array_is_one_cloud_when_told_so() {
     assert_eq!(sizes(grid, Some(Layout::Batch)).unwrap(), [16; 12]);
     let scattered = |at: u16| [1.0, 2.0, 3.0].map(|axis| (f32::from(at).powi(2) * axis).sin());
     assert_eq!(sizes(scattered, None).unwrap(), [16; 12]);
+
+    let file = npy("<f4", "12, 16, 3", &floats(&Vec::from_iter((0..192).flat_map(grid))));
+    let folder = Folder::new();
+    let source = folder.write("a.npy", file).into();
+    let sets = |layout| {
+        Dataset::open(&source, Kind::Sets, ReadOptions { layout, ..ReadOptions::default() })
+            .unwrap()
+    };
+    let [unsaid, batch, organised] = [None, Some(Layout::Batch), Some(Layout::Organised)].map(sets);
+    assert_refused(unsaid.set(&unsaid.rows[0]), &["organised"]);
+    assert_eq!(batch.set(&batch.rows[0]).unwrap().count(), 16);
+    assert_eq!((organised.kind(), organised.rows.len()), (Kind::Clouds, 1));
 }
 
 #[test]

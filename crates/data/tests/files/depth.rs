@@ -6,6 +6,8 @@ use cfk_core::{Frame, Intrinsics, Result, Setting, memory};
 use cfk_data::{Images, Kind, ReadOptions};
 use exr::prelude::{AnyChannel, AnyChannels, FlatSamples, Image, WritableImage};
 use ndarray::array;
+use tiff::encoder::{TiffEncoder, colortype::Gray16};
+use tiff::tags::Tag;
 
 use crate::frames::{depth_png, load};
 use crate::{Folder, assert_refused, floats, npy, npz};
@@ -21,7 +23,7 @@ fn row(values: &[f32]) -> Vec<u8> {
 
 #[test]
 fn a_renderer_s_background_is_a_hole() {
-    for background in [1e10, f32::MAX, 65504.0, 1000.0] {
+    for background in [1e10, f32::MAX, 65504.0, 1000.0, 65.535] {
         let found = read("npy", &row(&[0.5, 2.0, background]), None);
         assert_eq!(found.unwrap().depth.unwrap(), array![[500.0, 2000.0, 0.0]], "{background}");
     }
@@ -123,4 +125,29 @@ fn an_image_over_the_memory_limit_is_refused_by_its_header() {
     let error =
         memory::within(100 << 20, || read("pgm", b"P5 4000 3000 65535 0", None)).unwrap_err();
     assert_eq!(error.setting(), Some(Setting::Memory), "{error}");
+}
+
+/// A TIFF with a page for each side and subfile type, in which 9999 means no data.
+fn pages(pages: &[(u32, u32)]) -> Vec<u8> {
+    let mut bytes = Cursor::new(Vec::new());
+    let mut encoder = TiffEncoder::new(&mut bytes).unwrap();
+    for &(side, kind) in pages {
+        let mut page = encoder.new_image::<Gray16>(side, side).unwrap();
+        page.encoder().write_tag(Tag::NewSubfileType, kind).unwrap();
+        page.encoder().write_tag(Tag::GdalNodata, "9999").unwrap();
+        page.write_data(&[700, 9999, 701, 702][..(side * side) as usize]).unwrap();
+    }
+    bytes.into_inner()
+}
+
+#[test]
+fn a_tiff_has_one_page_beside_its_thumbnails_and_may_mark_its_holes() {
+    for extras in [&[(2, 0)][..], &[(2, 0), (1, 0)], &[(2, 0), (1, 1), (2, 4)]] {
+        let depth = read("tif", &pages(extras), None).unwrap().depth.unwrap();
+        assert_eq!(depth, array![[700.0, 0.0], [701.0, 702.0]], "{extras:?}");
+    }
+    let stack = pages(&[(2, 0), (1, 1), (2, 0)]);
+    assert_refused(read("tif", &stack, None), &["depth.tif", "several pages"]);
+    let color = load([&stack, &[], &[]], "tif", Images::Both, ReadOptions::default());
+    assert_refused(color, &["several pages"]);
 }

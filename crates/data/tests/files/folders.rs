@@ -52,6 +52,13 @@ fn splits_may_have_more_to_their_names() {
 }
 
 #[test]
+fn a_folder_beside_the_splits_is_no_class() {
+    let files = ["seg_pred/seg_pred/3.png", "seg_test/cat/2.png", "seg_train/cat/1.png"];
+    let data = check(&files, Kind::Frames, &["cat//test: 2.png", "cat//train: 1.png"]);
+    assert!(data.notices[0].contains("3.png"), "{:?}", data.notices);
+}
+
+#[test]
 fn the_same_folders_under_each_parent_need_the_level_of_the_labels() {
     let levels: &[&[&str]] = &[&["day", "night"], &["cat", "dog"], &["1.png"]];
     let error = open(levels, ReadOptions::default()).unwrap_err();

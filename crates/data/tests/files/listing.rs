@@ -5,7 +5,7 @@ use std::path::Path;
 use cfk_core::Result;
 use cfk_data::{Dataset, Images, Kind, ReadOptions, Row, Source, Split, read_trials};
 
-use crate::{Folder, assert_refused, npy, utf16};
+use crate::{Folder, assert_refused, npy, npz, utf16};
 
 fn list(files: &[&str], kind: Kind) -> Result<Dataset> {
     list_with(files, kind, ReadOptions::default())
@@ -195,12 +195,18 @@ fn benchmark_layouts_are_recognised_under_any_folder() {
 #[test]
 fn the_kind_is_guessed_from_the_files() {
     let folder = Folder::new();
+    let table = |columns: usize| npy("|u1", &format!("20, {columns}"), &vec![0; 20 * columns]);
+    folder.write("slides/a.npz", npz(false, &[("coords", table(2)), ("scores", table(1))]));
+    folder.write("slides/b.npz", npz(false, &[("coords", table(2)), ("features", table(20))]));
+    assert_eq!(Source::from(folder.path("slides")).guess_kind(), Kind::Sets);
     for (name, bytes, kind) in [
         ("a.png", vec![0], Kind::Frames),
         ("a.csv", "color,label\na.png,cup".into(), Kind::Frames),
         ("b.csv", "x,y,z,color\n1,2,3,red".into(), Kind::Clouds),
         ("c.csv", "X (m),Y (m),Z (m),Color\n1,2,3,red".into(), Kind::Clouds),
         ("d.csv", "Depth\nX\tY\tZ\n1\t2\t3".into(), Kind::Clouds),
+        ("e.csv", "image,x,y,width,height\na.png,1,2,3,4".into(), Kind::Frames),
+        ("a.npz", npz(false, &[("feats", table(16)), ("coords", table(2))]), Kind::Sets),
         ("a.npy", npy("|u1", "20, 3", &[0; 60]), Kind::Clouds),
         ("b.npy", npy("|u1", "20, 20", &[0; 400]), Kind::Sets),
         ("b_depth.npy", npy("|u1", "20, 20", &[0; 400]), Kind::Frames),
