@@ -75,6 +75,15 @@ fn whole_frames_of_one_object_teach_it_without_boxes() {
     let said = sandbox.run(&format!("train objects -o model {SMALL} {CAMERA}"), 0).1;
     assert!(said.contains("was cut out"), "{said}");
     assert_eq!(named(&sandbox, &["can", "box"]), json!(["can", "box"]));
+    assert_eq!(named(&sandbox, &["cup", "can"])[1], "can");
+    let vectors = sandbox.encode("objects --model model --compact");
+    assert!(
+        vectors.row(0).dot(&vectors.row(3)) < 0.6,
+        "the vectors are of the objects, not of the table"
+    );
+    save(&sandbox, "bare", &small_table(Vec::new()).render().0);
+    let bare = "teach --color bare.png --depth bare_depth.png --label box -m model -o model";
+    sandbox.fails(bare, 1, &["bare.png", "no object"]);
     let lines = sandbox.json("predict objects --model model");
     assert!(lines.iter().all(|line| line["familiarity"].as_f64() > Some(0.3)), "{lines:?}");
 }
@@ -110,6 +119,8 @@ fn boxes_teach_what_to_reject_until_that_is_taught_too() {
     save(&sandbox, "cup", &small_table(vec![item("cup", 0.0, 0.0)]).render().0);
     sandbox.ok("teach --color cup.png --depth cup_depth.png --label cup -m model -o model");
     assert_eq!(named(&sandbox, &["can", "cup", "box"]), json!(["can", "cup", "box"]));
+    sandbox.ok("forget box can cup -m model -o model");
+    assert_eq!(sandbox.json("inspect model")[0]["clutter_views"], 0);
 }
 
 #[test]

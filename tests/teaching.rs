@@ -81,7 +81,18 @@ fn objects_can_be_taught_one_by_one() {
     sandbox.fails(&format!("teach {} -m model -o model", frame(3)), 1, &["no label"]);
     sandbox.ok(&format!("teach {} --label new -m model -o model", frame(3)));
     assert_eq!(sandbox.json(&format!("predict {} -m model", frame(4)))[0]["label"], "new");
-    assert_eq!(Model::load(sandbox.join("model")).unwrap().labels().len(), 2);
+    let before = Model::load(sandbox.join("model")).unwrap();
+    sandbox.ok(&format!("teach {} --label renamed -m model -o model", frame(3)));
+    sandbox.ok(&format!(
+        "teach {} --label renamed -m model -o model --intrinsics 600,600,320,240",
+        frame(4)
+    ));
+    let after = Model::load(sandbox.join("model")).unwrap();
+    assert_eq!(
+        (before.labels().len(), after.labels()),
+        (2, &["mug", "renamed"].map(String::from)[..])
+    );
+    assert_eq!(before.features.camera(), after.features.camera());
 }
 
 #[test]
@@ -91,6 +102,14 @@ fn a_model_is_tested_as_it_would_be_after_its_training() {
         .map(|how| sandbox.json(&format!("eval objects/manifest.csv {how}")).remove(0));
     assert!(["accuracy", "train", "test"].iter().all(|key| own[key] == anew[key]), "{own} {anew}");
     sandbox.fails("eval objects/manifest.csv --model model --gaussians 3", 2, &["--gaussians"]);
+    let [color, depth] = ["crop", "depthcrop"].map(|role| Sandbox::image(0, role));
+    sandbox.write(
+        "leak.csv",
+        format!("color,depth,label,split\n{color},{depth},mug,train\n{color},{depth},mug,test\n"),
+    );
+    assert!(
+        sandbox.json("eval leak.csv --model model")[0]["caveats"].to_string().contains("training")
+    );
     sandbox.write("other.csv", format!("color,label\n{},other\n", Sandbox::image(0, "crop")));
     sandbox.fails("eval other.csv --model model", 1, &["nothing to test"]);
 }

@@ -60,6 +60,9 @@ pub struct DataArgs {
     /// That of the model, once one is read.
     #[arg(skip)]
     model_mesh_samples: OnceLock<Option<usize>>,
+    /// Whether the model cuts objects out of whole frames, once one is read.
+    #[arg(skip)]
+    pub finds_object: OnceLock<bool>,
     /// That of a camera file, once it is scaled to the frames.
     #[arg(skip)]
     scaled_camera: OnceLock<Option<Intrinsics>>,
@@ -121,6 +124,7 @@ impl DataArgs {
     /// Gives `model` the camera that was asked for, and takes its sampling of meshes as the default.
     pub fn adopt(&self, model: &mut Model) -> Result<()> {
         self.model_mesh_samples.get_or_init(|| model.mesh_samples);
+        self.finds_object.get_or_init(|| model.finds_object);
         if let Requirements::Frames { modalities, .. } = model.features.requirements() {
             self.use_only(&modalities);
         }

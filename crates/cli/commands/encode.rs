@@ -43,7 +43,8 @@ pub struct Encode {
 impl Encode {
     pub fn run(self, terminal: &Terminal) -> Result<()> {
         self.job.device.start_threads()?;
-        let model = Model::from(self.model.required_features(&self.data)?);
+        let mut model = Model::from(self.model.required_features(&self.data)?);
+        model.finds_object = self.data.finds_object.get() == Some(&true);
         let dataset = self.data.open(model.features.kind(), terminal)?;
         let named = self.model.model.iter().chain(&self.objects.masks).map(PathBuf::as_path);
         let [index, parts] = FeatureWriter::side_paths(&self.output);

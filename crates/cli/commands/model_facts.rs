@@ -29,6 +29,7 @@ pub fn facts(model: &Model) -> Value {
     json!({
         "labels": labels,
         "views": views,
+        "clutter_views": model.exemplars.as_ref().map(|all| all.views.iter().filter(|own| own.label.is_none()).count()),
         "teachable": model.can_be_taught(),
         "method": model.features.method(),
         "preset": Preset::of(model).name(),

@@ -6,9 +6,10 @@ use cfk::job::AtomicFile;
 use cfk::train::Trained;
 use cfk::{Error, Model, Result};
 use clap::Args;
+use clap::builder::NonEmptyStringValueParser;
 
 use super::train::classes;
-use crate::args::{DataArgs, JobArgs, load_model, refuse_overwriting};
+use crate::args::{DataArgs, JobArgs, refuse_overwriting};
 use crate::terminal::Terminal;
 
 #[derive(Args)]
@@ -23,7 +24,7 @@ pub struct Teach {
     #[command(flatten)]
     files: ModelFiles,
     /// The label of all the inputs, in place of their own
-    #[arg(long)]
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     label: Option<String>,
     #[command(flatten)]
     data: DataArgs,
@@ -57,7 +58,9 @@ impl Teach {
     pub fn run(self, terminal: &Terminal) -> Result<()> {
         self.job.device.start_threads()?;
         let ModelFiles { model: path, output } = &self.files;
-        let model = load_model(path, &self.data)?;
+        // The frames carry any camera that was given, and the model keeps its own.
+        let model = Model::load(path)?;
+        self.data.adopt(&mut model.clone())?;
         let mut dataset = self.data.open(model.features.kind(), terminal)?;
         refuse_overwriting(&[output], self.data.files(&dataset))?;
         drop(AtomicFile::create(output)?);

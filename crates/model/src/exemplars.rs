@@ -46,6 +46,9 @@ impl ExemplarSettings {
 pub struct View {
     /// `None` for clutter, which shows what to reject.
     pub label: Option<String>,
+    /// For clutter, the classes that were taught in its frame.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub beside: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub instance: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -60,12 +63,12 @@ pub struct View {
 
 impl From<Row> for View {
     fn from(Row { label, instance, group, sequence, position, weight, .. }: Row) -> Self {
-        Self { label, instance, group, sequence, position, weight }
+        Self { label, beside: Vec::new(), instance, group, sequence, position, weight }
     }
 }
 
 impl From<View> for Row {
-    fn from(View { label, instance, group, sequence, position, weight }: View) -> Self {
+    fn from(View { label, instance, group, sequence, position, weight, .. }: View) -> Self {
         Self { label, instance, group, sequence, position, weight, ..Self::default() }
     }
 }

@@ -65,9 +65,12 @@ class Classifier(ClassifierMixin, Encoder[Input]):
     ) -> Self:
         """Adds classes, or more views of known ones, without the inputs that it was fitted to."""
         model, inputs = self._model(), collect(X)
-        lesson, classes = _lesson(inputs, y, sample_weight, groups, self.class_weight)
-        known = _by_name(classes) | _by_name(self.classes_)
-        return self._learned(*model.teach(inputs, lesson, self._target()))._name(known.values())
+        # 1.0 is the class 1.
+        known = {label: label for label in self.classes_}
+        labels = [known.get(label, label) for label in column_or_1d(y, warn=True)]
+        (_, names, weights), classes = _lesson(inputs, labels, sample_weight, groups, self.class_weight)
+        lesson = [str(label) for label in labels], names, weights
+        return self._learned(*model.teach(inputs, lesson, self._target()))._name([*classes, *known])
 
     def forget(self, *labels: object) -> Self:
         """Removes these classes."""
@@ -140,5 +143,6 @@ def _lesson(
         weights = np.array([class_weight.get(label, 1.0) for label in labels]) * (1 if weights is None else weights)
     elif class_weight not in (None, "balanced"):
         raise ValueError(f'class_weight is {class_weight!r}; it must be a mapping, "balanced" or None.')
+    classes = np.unique(labels if weights is None else labels[weights != 0])
     names = [] if groups is None else [str(group) for group in column_or_1d(groups)]
-    return ([str(label) for label in labels], names, [] if weights is None else weights.tolist()), np.unique(labels)
+    return ([str(label) for label in labels], names, [] if weights is None else weights.tolist()), classes

@@ -133,9 +133,9 @@ _ESTIMATORS: dict[str, tuple[type[Encoder[Any]], type[Classifier[Any]]]] = {
 def load(
     path: str | PathLike[str], *, device: Device = "auto", precision: Precision = "fast", kernels: Kernels = "auto"
 ) -> Any:  # noqa: ANN401
-    """The fitted estimator in a model file: a classifier if it has one, and otherwise an encoder."""
+    """The fitted estimator in a model file: a classifier if it was given labels, and otherwise an encoder."""
     model = _native.Model.load(path)
     stored = json.loads(model.parameters)
-    estimator = _ESTIMATORS[stored["method"]][bool(model.labels)]
+    estimator = _ESTIMATORS[stored["method"]][bool(model.labels) or model.has_exemplars]
     parameters = {field.name: stored[field.name] for field in fields(estimator) if field.name in stored}
     return estimator(**parameters, device=device, precision=precision, kernels=kernels)._adopt(model)

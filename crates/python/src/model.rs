@@ -109,6 +109,11 @@ impl Model {
         self.model.labels()
     }
 
+    #[getter]
+    fn has_exemplars(&self) -> bool {
+        self.model.exemplars.is_some()
+    }
+
     /// Each part's name, and where its columns start and stop.
     #[getter]
     fn parts(&self) -> Vec<(&'static str, usize, usize)> {

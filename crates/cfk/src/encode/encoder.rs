@@ -53,7 +53,6 @@ pub struct Encoder {
     head: Option<Head>,
     /// For boxes without depth.
     colour_head: Option<Head>,
-    /// For classes. Vectors, which users keep, are of the frames as they are.
     framing: Framing,
     row_len: usize,
 }
@@ -198,7 +197,7 @@ impl Encoder {
         sink: impl FnMut(usize, &[f32]) -> Result<()>,
     ) -> Result<()> {
         let rows = &Vec::from_iter(0..source.rows().len());
-        let source = &Framed::new(source, Framing::default());
+        let source = &Framed::new(source, self.framing(Output::Vector));
         self.stream(Pass { source, rows, stage: "encoding", job, peak: None }, Output::Vector, sink)
     }
 
@@ -214,7 +213,7 @@ impl Encoder {
         sink: impl FnMut(usize, &[f16]) -> Result<()>,
     ) -> Result<()> {
         let rows = &Vec::from_iter(0..source.rows().len());
-        let source = &Framed::new(source, Framing::default());
+        let source = &Framed::new(source, self.framing(Output::Vector));
         self.stream(Pass { source, rows, stage: "encoding", job, peak: None }, Output::F16, sink)
     }
 
@@ -332,6 +331,14 @@ impl Encoder {
         Ok(())
     }
 
+    /// No depth is made up for a vector, which a user may keep.
+    fn framing(&self, output: Output) -> Framing {
+        Framing {
+            fills_depth: self.framing.fills_depth && output == Output::Scores,
+            ..self.framing
+        }
+    }
+
     fn single(&self, input: &impl Input, output: Output) -> Result<(Vec<f32>, Vec<usize>)> {
         self.framed(slice::from_ref(input), output, false)
     }
@@ -347,7 +354,7 @@ impl Encoder {
         let Batch::Frames(frames) = I::batch(inputs) else {
             return Ok((self.checked(inputs, output, batch)?, Vec::new()));
         };
-        let framing = if output == Output::Scores { self.framing } else { Framing::default() };
+        let framing = self.framing(output);
         let (mut frames, mut flat) = (Cow::Borrowed(frames), Vec::new());
         for index in 0..frames.len() {
             let (framed, is_flat) = framing.apply(&frames[index]);

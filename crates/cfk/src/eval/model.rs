@@ -7,10 +7,10 @@ use cfk_core::{Result, Split, ensure};
 use cfk_model::Model;
 
 use super::accuracies::Accuracies;
-use super::mistakes;
-use super::protocol::Trial;
+use super::protocol::{Protocol, Trial};
 use super::result::{Evaluation, Filters, Summary};
 use super::scores::TrialScores;
+use super::{mistakes, overlap};
 use crate::detect::score::DetectionScore;
 use crate::device::engine::Engine;
 use crate::encode::pipeline::Output;
@@ -78,6 +78,16 @@ impl Engine {
         ];
         let counted = counted.into_iter().filter(|&(count, _)| count > 0);
         let mut caveats = Vec::from_iter(counted.map(|(count, what)| format!("{what}: {count}.")));
+        // The training rows may be gone, or bad; those that can be read show what the sides share.
+        let trained = (0..all.len()).filter(|&row| all[row].split == Some(Split::Train));
+        let both = &Vec::from_iter(trained.chain(trial.test.iter().copied()));
+        if both.len() > trial.test.len() {
+            let job = Job { skip_bad: Some(&|_| ()), ..job };
+            let read = Inventory::take(Pass { rows: both, stage: "reading", job, ..pass }, method)?;
+            let (train, test) = read.rows().into_iter().partition(|&row| all[row].split != wanted);
+            let sides = Trial { number: 1, train, test, untested: Vec::new(), untrained };
+            caveats.extend(overlap::caveats(&Protocol::Split, all, &read, &[sides]));
+        }
         if wanted.is_none() {
             caveats.push("The data has no split, so the model may have been trained on it.".into());
         }

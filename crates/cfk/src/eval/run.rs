@@ -56,9 +56,10 @@ impl Engine {
         let untested = Vec::from_iter(
             selected.iter().copied().filter(|&row| rows[row].split != Some(Split::Test)),
         );
-        let (framed, finds_object) = &scenes::framed(source, &untested, &training.method, job);
+        let framed = &scenes::framed(source, &untested, &training.method, false, job);
+        let finds_object = framed.finds_object();
         let source = &Unchanged::new(framed);
-        let session = Session::open(self, source, &selected, training, job)?;
+        let session = Session::open(self, source, finds_object, &selected, training, job)?;
         let usable = &session.inventory.rows();
         let mut trials = protocol.trials(rows, usable, training.seed)?;
         let planned = trials.len();

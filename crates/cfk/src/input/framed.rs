@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Mutex;
 
-use cfk_core::{Cloud, DescriptorSet, Frame, Images, Intrinsics, Kind, Result, Row};
+use cfk_core::{Cloud, DescriptorSet, Frame, Images, Intrinsics, Kind, Result, Row, ensure};
 use cfk_vision::{Object, Segmentation};
 
 use super::source::Source;
@@ -43,15 +43,20 @@ pub fn is_whole(frame: &Frame) -> bool {
         && frame.depth.as_ref().is_some_and(|own| is_sensor(own.dim()))
 }
 
-/// The crop of the object that a whole frame shows, if that is near its middle and a small part of it.
+/// The crop of the [`shown_object`] of a whole frame.
 pub fn main_object(frame: &Frame, camera: &Intrinsics) -> Option<Frame> {
     let found = Segmentation::of(Some(frame).filter(|own| is_whole(own))?, camera).ok()?;
+    found.crop(frame, shown_object(&found)?).ok()
+}
+
+/// The object that a frame is meant to show, if that is near its middle and a small part of it.
+pub fn shown_object(found: &Segmentation) -> Option<usize> {
     let (object, (height, width)) = (found.main_object()?, found.labels.dim());
     let [left, top, across, down] = found.boxes[object].map(|edge| edge as usize);
     let is_central =
         |start: usize, len: usize, side: usize| (start + len / 2).abs_diff(side / 2) < side / 3;
     let is_shown = is_central(left, across, width) && is_central(top, down, height);
-    (is_shown && 3 * across * down < width * height).then(|| found.crop(frame, object).ok())?
+    (is_shown && 3 * across * down < width * height).then_some(object)
 }
 
 fn lacks_depth(frame: &Frame) -> bool {
@@ -65,18 +70,30 @@ pub struct Framed<'a> {
     framing: Framing,
     /// The rows so far whose depth was made up.
     flat: Mutex<BTreeSet<usize>>,
-    /// Frames that were cut out of larger ones, and the bytes that are left for more.
-    kept: Mutex<(HashMap<usize, (Images, Frame)>, u64)>,
+    /// Present in training, which reads each row many times, and must not take a room for an object.
+    kept: Option<Mutex<Kept>>,
+}
+
+/// Frames that were cut out of larger ones.
+struct Kept {
+    frames: HashMap<usize, (Images, Frame)>,
+    /// The bytes that are left for more.
+    room: u64,
 }
 
 impl<'a> Framed<'a> {
     pub fn new(source: &'a dyn Source, framing: Framing) -> Self {
-        Self { source, framing, flat: Mutex::default(), kept: Mutex::default() }
+        Self { source, framing, flat: Mutex::default(), kept: None }
     }
 
-    /// For many passes: keeps this many bytes of the objects that are cut out of larger frames.
-    pub fn keeping(self, bytes: u64) -> Self {
-        Self { kept: Mutex::new((HashMap::new(), bytes)), ..self }
+    /// For training: keeps this many bytes of the objects that are cut out of larger frames.
+    pub fn for_training(self, bytes: u64) -> Self {
+        Self { kept: Some(Mutex::new(Kept { frames: HashMap::new(), room: bytes })), ..self }
+    }
+
+    /// Whether whole frames are cut to their object.
+    pub fn finds_object(&self) -> bool {
+        self.framing.finds_object.is_some()
     }
 
     /// Whether a row that was loaded is a box without depth.
@@ -97,11 +114,17 @@ impl<'a> Framed<'a> {
         if is_flat {
             lock(&self.flat).insert(row);
         }
+        let Some(kept) = &self.kept else { return Ok(framed.unwrap_or(frame)) };
+        ensure!(
+            self.framing.finds_object.is_none() || framed.is_some() || !is_whole(&frame),
+            Input,
+            "no object was found in the middle of this whole frame, as in the others; give its box or its mask"
+        );
         let is_cut = framed.is_some() || self.rows()[row].bounds.is_some();
-        let (frame, (kept, room)) = (framed.unwrap_or(frame), &mut *lock(&self.kept));
+        let (frame, Kept { frames, room }) = (framed.unwrap_or(frame), &mut *lock(kept));
         if let Some(left) = room.checked_sub(frame.bytes() as u64).filter(|_| is_cut) {
             *room = left;
-            kept.insert(row, (images, frame.clone()));
+            frames.insert(row, (images, frame.clone()));
         }
         Ok(frame)
     }
@@ -118,7 +141,10 @@ impl Source for Framed<'_> {
 
     fn frame(&self, row: usize, images: Images) -> Result<Frame> {
         let serves = |(own, _): &&(Images, Frame)| *own == images || *own == Images::Both;
-        let kept = lock(&self.kept).0.get(&row).filter(serves).map(|(_, frame)| frame.clone());
+        let kept = self
+            .kept
+            .as_ref()
+            .and_then(|kept| Some(lock(kept).frames.get(&row).filter(serves)?.1.clone()));
         Ok(images.keep(kept.map_or_else(|| self.load(row, images), Ok)?))
     }
 

@@ -1,5 +1,7 @@
 //! All the parts of one training, with the kind of head that suits it.
 
+use std::collections::HashMap;
+
 use cfk_core::{Quantised, Result, Row};
 use cfk_model::{Exemplars, Features, Group, Head, Model, Span};
 
@@ -91,14 +93,17 @@ impl<'a> Learner<'a> {
             Scenes::survey(
                 pass,
                 training.method.masking_camera().filter(|_| session.inventory.has_depth()),
+                session.finds_object,
                 Exemplars::MOST_VIEWS - rows.len(),
             )
         })?;
-        let labelled = rows.iter().zip(&classes.of_rows).map(|(&row, &class)| Row {
-            label: Some(classes.labels[class].clone()),
+        let class = HashMap::<_, _>::from_iter(rows.iter().copied().zip(&classes.of_rows));
+        let labelled = |row: usize| Row {
+            label: Some(classes.labels[*class[&row]].clone()),
             ..session.source.rows()[row].clone()
-        });
-        let (views, settings) = (exemplars::views(labelled, scenes), training.exemplar_settings());
+        };
+        let (views, settings) =
+            (exemplars::views(rows, labelled, scenes), training.exemplar_settings());
         let camera = training.method.camera().filter(|_| settings.mirrored);
         let lessons = &Lessons::new(session.source, rows, scenes, camera);
         let gather = |vectors: &[Quantised]| {

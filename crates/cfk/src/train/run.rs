@@ -82,9 +82,10 @@ impl Engine {
         };
         labels(&rows)?;
 
-        let (framed, finds_object) = scenes::framed(source, &rows, &training.method, job);
+        let framed = scenes::framed(source, &rows, &training.method, false, job);
+        let finds_object = framed.finds_object();
         let source = &Unchanged::new(&framed);
-        let session = Session::open(self, source, &rows, training, job)?;
+        let session = Session::open(self, source, finds_object, &rows, training, job)?;
         let rows = session.inventory.rows();
         let classes = labelled.then_some(Classes::new(&labels(&rows)?));
         let learner = Learner::new(&session, training, &rows, classes.as_ref(), "")?;

@@ -3,14 +3,14 @@
 
 use std::collections::{HashMap, HashSet};
 
-use cfk_core::{Frame, Images, Intrinsics, Result, ensure};
+use cfk_core::{Frame, Images, Intrinsics, Result, Row, ensure};
 use cfk_vision::sampling::{evenly, scattered};
 use cfk_vision::{Object, Segmentation, overlap};
 
 use super::settings::training::Method;
 use crate::detect::frames::WholeFrames;
 use crate::detect::score::LEAST_IOU;
-use crate::input::framed::{Framed, Framing, is_whole, main_object};
+use crate::input::framed::{Framed, Framing, is_whole, main_object, shown_object};
 use crate::input::source::Source;
 use crate::job::options::Job;
 use crate::job::pass::{Footprint, Pass};
@@ -24,13 +24,15 @@ const TRIES: usize = 4;
 /// The most of a view of clutter that may lie in a labelled box.
 const MOST_OVERLAP: f64 = 0.2;
 
-/// `source` as `method` is to learn from its `rows`, and whether their objects are cut out of them.
+/// `source` as `method` is to learn from its `rows`. Objects are cut out of whole frames if those
+/// show some, or if they were `found_before`.
 pub fn framed<'a>(
     source: &'a dyn Source,
     rows: &[usize],
     method: &Method,
+    found_before: bool,
     job: Job,
-) -> (Framed<'a>, bool) {
+) -> Framed<'a> {
     let shows_objects = |camera: &Intrinsics| {
         let unmarked = rows.iter().filter(|&&row| source.rows()[row].bounds.is_none());
         let unmarked = Vec::from_iter(unmarked.filter(|&&row| source.rows()[row].label.is_some()));
@@ -40,9 +42,8 @@ pub fn framed<'a>(
         let found = Vec::from_iter(frames.map(|frame| main_object(&frame, camera).is_some()));
         4 * found.iter().filter(|&&found| found).count() > 3 * found.len()
     };
-    let finds_object = method.masking_camera().filter(shows_objects);
-    let framed = Framed::new(source, Framing { fills_depth: true, finds_object });
-    (framed.keeping(job.memory / 16), finds_object.is_some())
+    let finds_object = method.masking_camera().filter(|own| found_before || shows_objects(own));
+    Framed::new(source, Framing { fills_depth: true, finds_object }).for_training(job.memory / 16)
 }
 
 /// What to tell the user if [`framed`] cuts objects out.
@@ -54,8 +55,8 @@ pub const FINDS_OBJECT: &str =
 pub struct Scenes {
     /// For a row that is a box, its object as the segmenter delivers it.
     pub segments: HashMap<usize, Frame>,
-    /// Unlabelled objects and background, each with a row of the frame that it is from.
-    pub clutter: Vec<(usize, Frame)>,
+    /// Unlabelled objects and background, each with the rows that are taught in its frame.
+    pub clutter: Vec<(Vec<usize>, Frame)>,
 }
 
 impl Footprint for Scenes {
@@ -69,29 +70,41 @@ impl Footprint for Scenes {
 }
 
 impl Scenes {
-    /// Looks at the frames of which the rows of `pass` are boxes, and keeps up to `room` views of clutter.
-    pub fn survey(pass: Pass, camera: Option<Intrinsics>, room: usize) -> Result<Self> {
+    /// Looks at the frames of which the rows of `pass` are boxes or, if the source `finds_object`,
+    /// the main objects. It keeps up to `room` views of clutter.
+    pub fn survey(
+        pass: Pass,
+        camera: Option<Intrinsics>,
+        finds_object: bool,
+        room: usize,
+    ) -> Result<Self> {
         let (all, mut scenes) = (pass.source.rows(), Self::default());
         let Some(camera) = camera else { return Ok(scenes) };
-        let is_boxed = |&row: &usize| all[row].bounds.is_some();
+        let is_part = |&row: &usize| {
+            let Row { bounds, mask, corner, corner_file, .. } = &all[row];
+            bounds.is_some()
+                || finds_object && mask.is_none() && corner.is_none() && corner_file.is_none()
+        };
         // Another split's boxes in the same frame are no clutter, and teach nothing.
         let frames =
-            &WholeFrames::new(pass.source, &Vec::from_iter((0..all.len()).filter(is_boxed)));
-        let taught = HashSet::<usize>::from_iter(pass.rows.iter().copied().filter(is_boxed));
+            &WholeFrames::new(pass.source, &Vec::from_iter((0..all.len()).filter(is_part)));
+        let taught = HashSet::<usize>::from_iter(pass.rows.iter().copied().filter(is_part));
         let is_used = |&frame: &usize| frames.boxes[frame].iter().any(|row| taught.contains(row));
         let used = &Vec::from_iter((0..frames.boxes.len()).filter(is_used));
         let room = room.min(LEAST_CLUTTER + taught.len() / 2);
-        let look = |frame: usize| {
-            let number = used.partition_point(|&earlier| earlier < frame);
+        let look = |index: usize| {
+            let number = used.partition_point(|&earlier| earlier < index);
             let quota = room * (number + 1) / used.len() - room * number / used.len();
-            let boxes = frames.boxes[frame].iter().filter_map(|&row| Some((row, all[row].bounds?)));
-            Self::of_frame(
-                &frames.frame(frame, Images::Both)?,
-                &Vec::from_iter(boxes),
-                &camera,
-                number,
-                quota,
-            )
+            let (frame, rows) = (&frames.frame(index, Images::Both)?, &frames.boxes[index]);
+            let found = &Segmentation::of(frame, &camera)?;
+            let shown =
+                || shown_object(found).filter(|_| Frame::is_sensor_sized(found.labels.dim()));
+            let bounds = |row: usize| all[row].bounds.or_else(|| Some(found.boxes[shown()?]));
+            let boxes = Vec::from_iter(rows.iter().filter_map(|&row| Some((row, bounds(row)?))));
+            let mut own = Self::of_frame(frame, found, &boxes, number, quota)?;
+            let taught = Vec::from_iter(rows.iter().copied().filter(|row| taught.contains(row)));
+            own.clutter.iter_mut().for_each(|(beside, _)| beside.clone_from(&taught));
+            Ok(own)
         };
         let (mut bytes, allowed) = (0, pass.job.memory / 2);
         Pass { source: frames, rows: used, peak: None, ..pass }.each(look, |_, own| {
@@ -114,12 +127,15 @@ impl Scenes {
     /// The `number`-th frame, which has these rows and boxes.
     fn of_frame(
         frame: &Frame,
+        found: &Segmentation,
         boxes: &[(usize, [i32; 4])],
-        camera: &Intrinsics,
         number: usize,
         quota: usize,
     ) -> Result<Self> {
-        let (found, mut scenes) = (Segmentation::of(frame, camera)?, Self::default());
+        let mut scenes = Self::default();
+        if boxes.is_empty() {
+            return Ok(scenes);
+        }
         for &(row, bounds) in boxes {
             if let Some((object, _)) = found.best_match(bounds).filter(|&(_, iou)| iou >= LEAST_IOU)
             {
@@ -148,7 +164,7 @@ impl Scenes {
         let (count, start) = (clutter.len(), scattered(number)[2]);
         let chosen = (0..quota.min(count))
             .map(|at| ((at as f64 + start) * count as f64 / quota.min(count) as f64) as usize);
-        scenes.clutter = chosen.map(|index| (boxes[0].0, clutter[index].clone())).collect();
+        scenes.clutter = chosen.map(|index| (Vec::new(), clutter[index].clone())).collect();
         Ok(scenes)
     }
 }

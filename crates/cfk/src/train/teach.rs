@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use cfk_core::{Error, Kind, Result, ensure};
-use cfk_model::{ExemplarSettings, Exemplars, Features, Model};
+use cfk_model::{ExemplarSettings, Exemplars, Features, Model, View};
 
 use super::head::augmentation::Lessons;
 use super::head::exemplars;
@@ -46,7 +46,7 @@ impl Engine {
     /// # Ok::<(), cfk::Error>(())
     /// ```
     pub fn teach(&self, source: &dyn Source, model: &Model, job: Job) -> Result<Trained> {
-        let mut exemplars = exemplars_of(model)?.as_ref().clone();
+        let exemplars = exemplars_of(model)?;
         let (all, rows) = (source.rows(), &training_rows(source.rows())?);
         rows.iter().try_for_each(|&row| label(&all[row]).map(drop))?;
         let (known, most) = (exemplars.views.len(), Exemplars::MOST_VIEWS);
@@ -58,19 +58,26 @@ impl Engine {
             rows.len()
         );
         let method = &Method::Fixed(model.features.clone());
-        let (source, finds_object) = &scenes::framed(source, rows, method, job);
+        let source = &scenes::framed(source, rows, method, model.finds_object, job);
         let pass = Pass { source, rows, stage: "reading", job, peak: None };
         let inventory = Inventory::take(pass, method)?;
         job.overview.iter().for_each(|hear| hear(&inventory.overview(source, method.camera())));
 
         let (rows, job) = (&inventory.rows(), Job { skip_bad: None, ..job });
         let pass = Pass { rows, stage: "segmenting", job, ..pass };
-        let scenes = &Scenes::survey(pass, method.masking_camera(), most - known - rows.len())?;
+        let scenes = &Scenes::survey(
+            pass,
+            method.masking_camera(),
+            source.finds_object(),
+            most - known - rows.len(),
+        )?;
         let camera = method.camera().filter(|_| exemplars.settings.mirrored);
         let encoder = &self.encoder_within(&model.features.clone().into(), job.memory)?;
         let lessons = &Lessons::new(source, rows, scenes, camera);
         let vectors = exemplars::encode(encoder, &model.features, lessons, job)?;
-        let views = exemplars::views(rows.iter().map(|&row| all[row].clone()), scenes);
+        let views = exemplars::views(rows, |row| all[row].clone(), scenes);
+        // A view that is taught again has its new label alone.
+        let mut exemplars = exemplars::without_repeated(&exemplars, &vectors, views.len());
         exemplars::extend(&mut exemplars, views, &vectors, job.progress)?;
 
         let (mut taught, mut members) = (model.clone(), model.features.members().to_vec());
@@ -79,8 +86,10 @@ impl Engine {
                 cfk.depth_range.and_then(|own| inventory.depth_range(rows, Some(own)));
         }
         taught.features = Features::join(members)?;
-        taught.finds_object |= finds_object;
-        let mut notices = Vec::from_iter(finds_object.then(|| FINDS_OBJECT.to_owned()));
+        taught.finds_object = source.finds_object();
+        let mut notices = Vec::from_iter(
+            (taught.finds_object && !model.finds_object).then(|| FINDS_OBJECT.to_owned()),
+        );
         notices.extend(refit(&mut taught, exemplars, job)?);
         let (mixtures, warnings) = Default::default();
         Ok(Trained { model: taught, inputs: rows.len(), mixtures, notices, warnings })
@@ -100,7 +109,11 @@ pub fn forget(model: &Model, labels: &[impl AsRef<str>]) -> Result<Model> {
         return Err(Error::input(format!("the model has no class {unknown:?}; it has {known:?}")));
     }
     let is_kept = |view: usize| {
-        exemplars.views[view].label.as_deref().is_none_or(|own| !labels.contains(&own))
+        let View { label, beside, .. } = &exemplars.views[view];
+        label
+            .iter()
+            .chain(beside)
+            .any(|own| known.contains_key(own.as_str()) && !labels.contains(&own.as_str()))
     };
     let mut model = model.clone();
     refit(&mut model, exemplars::filter(&exemplars, is_kept), Job::default())?;

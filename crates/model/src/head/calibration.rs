@@ -14,7 +14,7 @@ pub struct Calibration {
     /// shrink in a new scene, by more than they become wrong.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub length_floor: Option<f32>,
-    /// If clutter was learned too, the best score up to which an object is more likely that.
+    /// If known, the best score up to which an object in a scene is more likely clutter.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub clutter_score: Option<f32>,
     /// Evenly spaced quantiles of the held-out rows' best scores, in ascending order.

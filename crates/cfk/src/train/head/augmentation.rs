@@ -54,7 +54,7 @@ impl<'a> Lessons<'a> {
         let mut lessons =
             Self { source, views, scenes, camera, rows: Vec::new(), copies: Vec::new() };
         for (view, &row) in
-            views.iter().chain(scenes.clutter.iter().map(|(row, _)| row)).enumerate()
+            views.iter().chain(scenes.clutter.iter().map(|(rows, _)| &rows[0])).enumerate()
         {
             for copy in 0..lessons.changes(view).len() {
                 lessons.rows.push(Row { name: source.rows()[row].name.clone(), ..Row::default() });

@@ -1,6 +1,6 @@
 //! Adding views to a model's exemplars, and taking them out.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use cfk_core::{Progress, Quantised, Result, Row};
 use cfk_model::{ExemplarSettings, Exemplars, Features, PartExemplars, View};
@@ -40,9 +40,21 @@ pub fn encode(
     Ok(all)
 }
 
-/// The views of the labelled `rows`, and then those of the clutter in their `scenes`.
-pub fn views(rows: impl Iterator<Item = Row>, scenes: &Scenes) -> Vec<View> {
-    rows.chain(scenes.clutter.iter().map(|_| Row::default())).map(View::from).collect()
+/// The views of `rows`, as `labelled` gives each, and then those of the clutter in their `scenes`.
+pub fn views(rows: &[usize], labelled: impl Fn(usize) -> Row, scenes: &Scenes) -> Vec<View> {
+    let clutter = scenes.clutter.iter().map(|(rows, _)| {
+        let beside = BTreeSet::from_iter(rows.iter().filter_map(|&row| labelled(row).label));
+        View { beside: beside.into_iter().collect(), ..Row::default().into() }
+    });
+    rows.iter().map(|&row| labelled(row).into()).chain(clutter).collect()
+}
+
+/// The exemplars without the views that have the same `vectors` as any of `count` new ones.
+pub fn without_repeated(exemplars: &Exemplars, vectors: &[Quantised], count: usize) -> Exemplars {
+    let new = HashSet::<u64>::from_iter(keys(count, &Vec::from_iter(vectors)));
+    let old = Vec::from_iter(exemplars.parts.iter().map(|part| &part.vectors));
+    let old = keys(exemplars.views.len(), &old);
+    filter(exemplars, |view| !new.contains(&old[view]))
 }
 
 /// Exemplars of no views yet, for parts of these lengths.
@@ -51,7 +63,7 @@ pub fn empty(settings: ExemplarSettings, lengths: impl Iterator<Item = usize>) -
     Exemplars { settings, views: Vec::new(), parts: lengths.map(part).collect() }
 }
 
-/// Adds `views`, whose `vectors` [`encode`] made. One that is there already is not added again.
+/// Adds `views`, whose `vectors` [`encode`] made. One that is among them twice is added once.
 pub fn extend(
     exemplars: &mut Exemplars,
     views: Vec<View>,
@@ -59,10 +71,10 @@ pub fn extend(
     progress: Progress,
 ) -> Result<()> {
     let Exemplars { views: kept, parts, .. } = exemplars;
-    let old = Vec::from_iter(parts.iter().map(|part| &part.vectors));
-    let mut known = HashSet::<u64>::from_iter(keys(kept, &old));
-    let (keys, count) = (keys(&views, &Vec::from_iter(vectors)), views.len());
-    let new = Vec::from_iter((0..count).filter(|&view| known.insert(keys[view])));
+    let (mut known, count) = (HashSet::new(), views.len());
+    let keys = keys(count, &Vec::from_iter(vectors));
+    let new =
+        Vec::from_iter((0..count).filter(|&view| known.insert((&views[view].label, keys[view]))));
     kept.extend(new.iter().map(|&view| views[view].clone()));
     for (part, vectors) in parts.iter_mut().zip(vectors) {
         let first = part.vectors.count();
@@ -95,14 +107,14 @@ fn of_views(vectors: &Quantised, count: usize, chosen: &[usize]) -> impl Iterato
     chosen.iter().flat_map(move |view| view * each..(view + 1) * each)
 }
 
-/// A digest of each view's label and vectors.
-fn keys(views: &[View], parts: &[&Quantised]) -> Vec<u64> {
-    let key = |(index, view): (usize, &View)| {
+/// A digest of the vectors of each of `count` views.
+fn keys(count: usize, parts: &[&Quantised]) -> Vec<u64> {
+    let key = |view: usize| {
         let vectors = parts.iter().map(|part| {
-            let (codes, scales) = part.vector(index * part.count() / views.len());
+            let (codes, scales) = part.vector(view * part.count() / count);
             (codes, bytemuck::cast_slice::<_, u8>(scales))
         });
-        digest::key((&view.label, Vec::from_iter(vectors)))
+        digest::key(Vec::from_iter(vectors))
     };
-    views.iter().enumerate().map(key).collect()
+    (0..count).map(key).collect()
 }

@@ -23,7 +23,9 @@ mod usual {
     pub const INVERSE_TEMPERATURE: f32 = 7.0;
     /// The best scores of new views of objects that were taught by one view.
     pub const BEST_SCORES: [f32; 5] = [0.05, 0.08, 0.11, 0.15, 0.22];
-    /// How far both are trusted, in independent rows.
+    /// The median best score of clutter, as a fraction of that of taught objects.
+    pub const CLUTTER: f32 = 0.2;
+    /// How far the temperature and the best scores are trusted, in independent rows.
     pub const EVIDENCE: f32 = 3.0;
 }
 
@@ -137,12 +139,12 @@ impl Fusion {
         let clutter = fuse(&clutter, &head.fusion_weights).to_vec();
         let clutter = clutter.chunks(head.labels.len()).map(|scores| (best(scores).1, 1.0));
         let clutter = quantiles(clutter.collect());
-        head.calibration = calibration(fused, &held_out[0].truths, scorers).map(|mut own| {
-            let [low, high] =
-                [clutter.as_ref(), Some(&own.best_scores)].map(|all| Some(all?[QUANTILES / 2]));
-            own.clutter_score = low.zip(high).map(|(low, high)| low + BOUNDARY * (high - low));
-            own
-        });
+        head.calibration = calibration(fused, &held_out[0].truths, scorers);
+        if let (Some(own), Scorers::Ridge) = (&mut head.calibration, scorers) {
+            let high = own.best_scores[QUANTILES / 2];
+            let low = clutter.map_or(usual::CLUTTER * high, |all| all[QUANTILES / 2]);
+            own.clutter_score = Some(low + BOUNDARY * (high - low));
+        }
         head
     }
 }

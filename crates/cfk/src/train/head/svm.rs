@@ -19,6 +19,8 @@ use crate::train::trainer::Trainer;
 const COST_FACTORS: [f32; 3] = [1.0, 0.2, 5.0];
 /// What it tries as the score that a class gains, over its number of rows.
 const HANDICAPS: [f32; 7] = [0.0, 0.25, 0.5, 1.0, 1.5, 2.2, 3.0];
+/// The most that one class's rows outweigh another's in a balanced training.
+const MOST_IMBALANCE: f32 = 15.0;
 /// Held-out vectors that share one reading of the weights.
 const SCORED_AT_ONCE: usize = 16;
 
@@ -87,8 +89,7 @@ impl<'a> Vectors<'a> {
     /// Logit adjustment: gives the scores of small classes what held-out rows show that their noise
     /// costs them. Weighting the rows would change nothing where they are separable.
     fn balance(&self, Validation { cost, held_out, .. }: Validation) -> Validation {
-        let mut sizes = Array1::<f32>::zeros(self.classes.labels.len());
-        self.classes.of_rows.iter().for_each(|&class| sizes[class] += 1.0);
+        let sizes = self.sizes();
         let rarities = sizes.recip() - sizes.recip().mean().unwrap_or_default();
         let truths = &Truths::balanced(held_out.truths.classes.clone(), CLASS_EVIDENCE);
         let tried = HANDICAPS.map(|handicap| {
@@ -114,6 +115,12 @@ impl<'a> Vectors<'a> {
         Ok((Linear::new(svm.weights.view(), svm.bias), svm.converged))
     }
 
+    fn sizes(&self) -> Array1<f32> {
+        let mut sizes = Array1::zeros(self.classes.labels.len());
+        self.classes.of_rows.iter().for_each(|&class| sizes[class] += 1.0);
+        sizes
+    }
+
     fn hold_out(&self, folds: &[Vec<usize>], cost: f32, job: Job) -> Result<HeldOut> {
         let (mut held_out, mut values) = (HeldOut::default(), Vec::new());
         for fold in folds {
@@ -137,7 +144,13 @@ impl<'a> Vectors<'a> {
 
     /// Trains without the rows at these sorted positions.
     fn train(&self, without: &[usize], cost: f32, job: Job) -> Result<Svm> {
-        let rows = self.classes.of_rows.iter().zip(self.trainer.weights()).enumerate();
+        let (sizes, balances) = (self.sizes(), self.trainer.training.extras.balanced);
+        // Where rows overlap, a class that is outnumbered by more is best never predicted.
+        let least =
+            f32::from(balances) * sizes.fold(0.0, |most: f32, &own| most.max(own)) / MOST_IMBALANCE;
+        let weights = self.trainer.weights().zip(&self.classes.of_rows);
+        let weights = weights.map(|(weight, &class)| weight * f32::max(least / sizes[class], 1.0));
+        let rows = self.classes.of_rows.iter().zip(weights).enumerate();
         let kept = rows.filter(|(row, _)| without.binary_search(row).is_err());
         let examples =
             Vec::from_iter(kept.map(|(row, (&class, weight))| Example { row, class, weight }));

@@ -25,6 +25,8 @@ pub struct Session<'a> {
     /// How the engine was asked for.
     request: String,
     pub source: &'a dyn Source,
+    /// Whether the source cuts objects out of whole frames.
+    pub finds_object: bool,
     pub inventory: Inventory,
     pub job: Job<'a>,
     pub work: Work,
@@ -36,6 +38,7 @@ impl<'a> Session<'a> {
     pub fn open(
         engine: &'a Engine,
         source: &'a Unchanged<'a>,
+        finds_object: bool,
         rows: &[usize],
         training: &Training,
         job: Job<'a>,
@@ -57,7 +60,7 @@ impl<'a> Session<'a> {
         let placement = Placement::new(engine, (source, &inventory), training, job, &work)?;
         // From here on a row that went missing would shift the others against their labels.
         let job = Job { skip_bad: None, ..job };
-        Ok(Self { placement, request, source, inventory, job, work, seconds })
+        Ok(Self { placement, request, source, finds_object, inventory, job, work, seconds })
     }
 
     /// All but the inputs that decides the bytes of a model.
