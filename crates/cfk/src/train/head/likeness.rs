@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use cfk_model::{Exemplars, Span};
+use cfk_model::{Emphasis, Exemplars, Span};
 use ndarray::{Array1, Array2, Axis};
 
 use super::exemplars;
@@ -17,7 +17,9 @@ const POWER_ITERATIONS: usize = 30;
 
 /// `members` has the views of each class.
 pub fn likeness(exemplars: &Exemplars, spans: &[Span], members: &[Vec<usize>]) -> Likeness {
-    let (count, cosines) = (exemplars.views.len(), cosines(exemplars, spans));
+    // The weights for search stress colour and size, so views of one object stay on one side.
+    let of_objects = cosines(exemplars, spans, |own| own.search);
+    let (count, cosines) = (exemplars.views.len(), cosines(exemplars, spans, |own| own.fusion));
     let (mut originals, mut places) = (Vec::from_iter(0..count), vec![0.0; count]);
     for views in members {
         for (position, &view) in views.iter().enumerate() {
@@ -26,7 +28,7 @@ pub fn likeness(exemplars: &Exemplars, spans: &[Span], members: &[Vec<usize>]) -
                 |&&own: &&usize| originals[own] == own && cosines[(view, own)] > NEARLY_SAME;
             originals[view] = views[..position].iter().find(is_same).copied().unwrap_or(view);
         }
-        let within = centred(cosines.select(Axis(0), views).select(Axis(1), views));
+        let within = centred(of_objects.select(Axis(0), views).select(Axis(1), views));
         let mut axis = Array1::linspace(-1.0, 1.0, views.len());
         for _ in 0..POWER_ITERATIONS {
             axis = within.dot(&axis);
@@ -41,7 +43,8 @@ pub fn likeness(exemplars: &Exemplars, spans: &[Span], members: &[Vec<usize>]) -
 pub fn without_taught_clutter(exemplars: &Exemplars, spans: &[Span]) -> Option<Exemplars> {
     let is_taught = |view: usize| exemplars.views[view].label.is_some();
     let views = 0..exemplars.views.len();
-    let cosines = (!views.clone().all(is_taught)).then(|| cosines(exemplars, spans))?;
+    let cosines =
+        (!views.clone().all(is_taught)).then(|| cosines(exemplars, spans, |own| own.fusion))?;
     // Classes that were taught elsewhere may be in these frames, without boxes and beyond recognition.
     let labels = exemplars.views_by_label();
     let seen = BTreeSet::from_iter(exemplars.views.iter().flat_map(|view| &view.beside));
@@ -59,15 +62,15 @@ pub fn without_taught_clutter(exemplars: &Exemplars, spans: &[Span]) -> Option<E
     (!views.clone().all(is_kept)).then(|| exemplars::filter(exemplars, is_kept))
 }
 
-/// Of the views' parts side by side, each with its usual weight.
-fn cosines(exemplars: &Exemplars, spans: &[Span]) -> Array2<f32> {
+/// Of the views' parts side by side, each with one of its weights.
+fn cosines(exemplars: &Exemplars, spans: &[Span], weight: fn(Emphasis) -> f32) -> Array2<f32> {
     let count = exemplars.views.len();
     let mut sum = Array2::<f32>::zeros((count, count));
     for (part, span) in exemplars.parts.iter().zip(spans) {
         let each = part.vectors.count() / count;
         let gram = Array2::from_shape_fn(sum.dim(), |(a, b)| part.product(a * each, b * each));
         let length = gram.diag().sum().max(f32::MIN_POSITIVE);
-        sum.scaled_add(span.emphasis.fusion, &(centred(gram) / length));
+        sum.scaled_add(weight(span.emphasis), &(centred(gram) / length));
     }
     let lengths = sum.diag().mapv(|square| square.max(1e-20).sqrt());
     sum / &lengths / lengths.insert_axis(Axis(1))
