@@ -30,7 +30,7 @@ def test_types_and_layouts_make_no_difference(fitted: dict[str, Case], method: s
 
 def test_a_cloud_is_its_finite_positions(fitted: dict[str, Case]) -> None:
     holes = [[np.nan, 0, 0], [1, -np.finfo("f").max, 1]]
-    forms = [VALUES, np.hstack([VALUES, VALUES + 1]), np.vstack([VALUES, holes])]
+    forms = [VALUES, np.hstack([VALUES, VALUES + 1]), np.vstack([np.asarray(part) for part in (VALUES, holes)])]
     vectors = fitted["3dmfv"][0].transform(forms)
     assert_array_equal(vectors, np.tile(vectors[0], (len(forms), 1)))
 
