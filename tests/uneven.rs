@@ -65,6 +65,19 @@ fn a_class_of_two_rows_is_found_beside_one_of_two_hundred() {
 }
 
 #[test]
+fn a_large_class_is_thinned_so_that_a_rare_one_keeps_its_exemplars() {
+    let set = |row: usize| {
+        let value = |(at, axis)| noise(row, 4 * at + axis) + f32::from(row >= 2100 && axis == 0);
+        DescriptorSet::new(Array2::from_shape_fn((8, 4), value)).unwrap()
+    };
+    let labels = [vec!["common"; 2100], vec!["rare"; 2]].concat();
+    let Trained { model, notices, .. } =
+        train(&Vec::from_iter((0..2102).map(set)), &labels, &fisher(&[]));
+    assert!(notices[0].contains("1600 of 2102") && model.can_be_taught(), "{notices:?}");
+    assert!(right(&model, &Vec::from_iter((2102..2152).map(set)), &["rare"; 50]) >= 40);
+}
+
+#[test]
 fn rows_that_are_listed_twice_teach_what_they_do_once() {
     let classes = [0, 1].repeat(12);
     let (once, labels) = (sets(&classes, 0), ["a", "b"].repeat(12));

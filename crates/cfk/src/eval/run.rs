@@ -14,7 +14,7 @@ use crate::device::engine::Engine;
 use crate::input::framed::Framed;
 use crate::input::source::Source;
 use crate::job::options::Job;
-use crate::train::head::classes::Classes;
+use crate::train::head::classes::{Classes, thinned};
 use crate::train::scenes::{self, FINDS_OBJECT};
 use crate::train::session::state::Session;
 use crate::train::session::unchanged::Unchanged;
@@ -66,6 +66,9 @@ impl Engine {
         let class = |&row: &usize| protocol.class(&rows[row]);
         let has_two_classes = |rows: &[usize]| rows.iter().any(|row| class(row) != class(&rows[0]));
         trials.retain(|trial| !trial.test.is_empty() && has_two_classes(&trial.train));
+        for trial in trials.iter_mut().filter(|_| training.keeps_exemplars(0)) {
+            trial.train = thinned(&trial.train, |row| class(&row));
+        }
         let possible = trials.len();
         trials.truncate(experiment.trials.unwrap_or(planned));
         ensure!(

@@ -7,7 +7,7 @@ use cfk_core::{Error, Result, Row, Split, ensure};
 use cfk_model::{Features, Model};
 use serde::Deserialize;
 
-use super::head::classes::Classes;
+use super::head::classes::{Classes, thinned};
 use super::head::fusion::{Fusion, Scorers};
 use super::learner::Learner;
 use super::scenes::{self, FINDS_OBJECT};
@@ -86,13 +86,24 @@ impl Engine {
         let finds_object = framed.finds_object();
         let source = &Unchanged::new(&framed);
         let session = Session::open(self, source, finds_object, &rows, training, job)?;
-        let rows = session.inventory.rows();
+        let mut rows = session.inventory.rows();
+        let usable = rows.len();
+        if training.keeps_exemplars(0) {
+            rows = thinned(&rows, |row| all[row].label.as_deref().unwrap_or_default());
+        }
         let classes = labelled.then_some(Classes::new(&labels(&rows)?));
         let learner = Learner::new(&session, training, &rows, classes.as_ref(), "")?;
         let mut trained = learner.joined()?;
         trained.model.exemplars = learner.into_exemplars().map(Arc::new);
         trained.model.finds_object = finds_object;
         trained.notices.extend(finds_object.then(|| FINDS_OBJECT.to_owned()));
+        if rows.len() < usable {
+            let notice = format!(
+                "The largest classes were thinned, leaving {} of {usable} rows.",
+                rows.len()
+            );
+            trained.notices.push(notice);
+        }
         keep(&trained.model)?;
         session.finish();
         Ok(trained)

@@ -6,7 +6,7 @@
 //! Here each class's block of the Gram matrix gets the noise that its mean would have if the class
 //! were as small as the smallest. With classes of one size that is nothing.
 //!
-//! Examples of no class have targets of 0. They take the place of a bias, so that whatever is
+//! Examples of no class have targets of 0. They can take the place of a bias, so that whatever is
 //! unlike every example scores about 0 too.
 
 use cfk_core::{Error, Result};
@@ -21,8 +21,8 @@ const CONSTANT: f64 = 10.0;
 const LEAST_VARIANCE: f64 = 0.25;
 
 /// A class scores `products · coefficients + bias`, from a vector's dot products with the examples.
-/// An example of the class scores about 1 more than for other classes. Unless some examples have no
-/// class, the classes' scores sum to about 0.
+/// An example of the class scores about 1 more than for other classes. With a bias, the targets
+/// of an example sum to 0.
 #[derive(Clone, Debug)]
 pub struct Ridge {
     /// `[examples, classes]`.
@@ -40,6 +40,7 @@ impl Ridge {
         taught: usize,
         weights: &[f32],
         penalty: f32,
+        has_bias: bool,
     ) -> Result<Self> {
         let (count, outputs) = (classes.len(), classes.iter().max().map_or(0, |last| last + 1));
         let members = Mat::from_fn(count, outputs, |row, class| f64::from(classes[row] == class));
@@ -91,7 +92,7 @@ impl Ridge {
             (left * theirs / total.max(1e-30) + penalty) * (smallest.recip() - size.recip())
         };
         let (constant, mean) =
-            if outputs > taught { (0.0, 0.0) } else { (CONSTANT, (taught as f64).recip()) };
+            if has_bias { (CONSTANT, (taught as f64).recip()) } else { (0.0, 0.0) };
         let evened = Mat::from_fn(outputs, outputs, |class, other| {
             whitened[(class, other)]
                 + constant
@@ -144,7 +145,7 @@ mod tests {
             let classes = Vec::from_iter((0..202).map(|row| usize::from(row >= 200)));
             let examples = draw(&classes);
             let ridge =
-                Ridge::fit(examples.dot(&examples.t()).view(), &classes, 2, &[1.0; 202], 0.2);
+                Ridge::fit(examples.dot(&examples.t()).view(), &classes, 2, &[1.0; 202], 0.2, true);
             for class in 0..2 {
                 let scores =
                     ridge.as_ref().unwrap().scores(draw(&[class; 100]).dot(&examples.t()).view());

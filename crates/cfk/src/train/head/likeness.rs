@@ -1,7 +1,5 @@
 //! Which taught views are nearly the same, from their vectors.
 
-use std::collections::BTreeSet;
-
 use cfk_model::{Emphasis, Exemplars, Span};
 use ndarray::{Array1, Array2, Axis};
 
@@ -45,12 +43,6 @@ pub fn without_taught_clutter(exemplars: &Exemplars, spans: &[Span]) -> Option<E
     let views = 0..exemplars.views.len();
     let cosines =
         (!views.clone().all(is_taught)).then(|| cosines(exemplars, spans, |own| own.fusion))?;
-    // Classes that were taught elsewhere may be in these frames, without boxes and beyond recognition.
-    let labels = exemplars.views_by_label();
-    let seen = BTreeSet::from_iter(exemplars.views.iter().flat_map(|view| &view.beside));
-    if 2 * seen.iter().filter(|label| labels.contains_key(label.as_str())).count() <= labels.len() {
-        return Some(exemplars::filter(exemplars, is_taught));
-    }
     let least = Vec::from_iter(views.clone().map(|view| {
         let is_like =
             |&own: &usize| own != view && exemplars.views[own].label == exemplars.views[view].label;

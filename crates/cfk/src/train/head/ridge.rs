@@ -1,6 +1,6 @@
 //! Each part's scorer by ridge regression on a model's exemplars.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use cfk_core::{Linear, Progress, Result, Row};
 use cfk_learn::{Ridge, Truths};
@@ -64,6 +64,8 @@ struct Regression<'a> {
     spans: &'a [Span],
     /// The labels, without clutter.
     labels: Vec<String>,
+    /// For each of them, whether there is clutter from its frames.
+    beside_clutter: Vec<bool>,
     /// Each view's class.
     classes: Vec<usize>,
     /// Each view's weight, with a mean of 1 in its class.
@@ -94,11 +96,22 @@ impl<'a> Regression<'a> {
         let logs = means.slice(s![..labels.len()]).ln();
         let offsets = USUAL_LEAD * (&logs - logs.mean()?);
 
+        let beside = BTreeSet::from_iter(views.iter().flat_map(|view| &view.beside));
+        let beside_clutter = labels.iter().map(|label| beside.contains(label)).collect();
         let rows = Vec::from_iter(views.iter().cloned().map(Row::from));
         let all = Classes { labels: vec![String::new(); members.len()], of_rows: classes };
         let likeness = &likeness(exemplars, spans, &members);
         let folds = folds::held_out(&Vec::from_iter(&rows), &all, likeness);
-        Some(Self { exemplars, spans, labels, classes: all.of_rows, weights, offsets, folds })
+        Some(Self {
+            exemplars,
+            spans,
+            labels,
+            beside_clutter,
+            classes: all.of_rows,
+            weights,
+            offsets,
+            folds,
+        })
     }
 
     /// Scores held-out views, and then fits all of them.
@@ -181,16 +194,32 @@ impl<'a> Regression<'a> {
         Ok(HeldOut { truths: Truths::balanced(classes, CLASS_EVIDENCE), ..held_out })
     }
 
+    /// Clutter counts only against the classes that were taught beside it. It keeps those from
+    /// claiming their whole scene, and may hold unlabelled objects of the others.
     fn solve(&self, means: &Means, views: &[usize]) -> Result<Ridge> {
-        let classes = Vec::from_iter(views.iter().map(|&view| self.classes[view]));
-        let weights = Vec::from_iter(views.iter().map(|&view| self.weights[view]));
-        Ridge::fit(
-            means.gram(views).view(),
-            &classes,
-            self.labels.len(),
-            &weights,
-            self.exemplars.settings.penalty,
-        )
+        let (taught, has_bias) = (self.labels.len(), self.beside_clutter.contains(&false));
+        let fit = |views: &[usize]| {
+            let classes = Vec::from_iter(views.iter().map(|&view| self.classes[view]));
+            let weights = Vec::from_iter(views.iter().map(|&view| self.weights[view]));
+            let penalty = self.exemplars.settings.penalty;
+            Ridge::fit(means.gram(views).view(), &classes, taught, &weights, penalty, has_bias)
+        };
+        let mut ridge = fit(views)?;
+        let labelled =
+            Vec::from_iter((0..views.len()).filter(|&at| self.classes[views[at]] < taught));
+        if has_bias && labelled.len() < views.len() {
+            let plain = fit(&Vec::from_iter(labelled.iter().map(|&at| views[at])))?;
+            for class in (0..taught).filter(|&class| !self.beside_clutter[class]) {
+                let mut own = ridge.coefficients.column_mut(class);
+                own.fill(0.0);
+                labelled
+                    .iter()
+                    .zip(plain.coefficients.column(class))
+                    .for_each(|(&at, &value)| own[at] = value);
+                ridge.bias[class] = plain.bias[class];
+            }
+        }
+        Ok(ridge)
     }
 
     /// `mirrors` says for each class whether its mirror images count.

@@ -6,7 +6,7 @@ use cfk_model::{Features, Model};
 use ndarray::{Array1, aview1};
 use serde::{Deserialize, Serialize};
 
-use super::classes::Classes;
+use super::classes::{Classes, MOST_IMBALANCE};
 use super::conditioning::Conditioning;
 use super::fusion::{CLASS_EVIDENCE, HeldOut};
 use crate::encode::pipeline::Output;
@@ -19,8 +19,6 @@ use crate::train::trainer::Trainer;
 const COST_FACTORS: [f32; 3] = [1.0, 0.2, 5.0];
 /// What it tries as the score that a class gains, over its number of rows.
 const HANDICAPS: [f32; 7] = [0.0, 0.25, 0.5, 1.0, 1.5, 2.2, 3.0];
-/// The most that one class's rows outweigh another's in a balanced training.
-const MOST_IMBALANCE: f32 = 15.0;
 /// Held-out vectors that share one reading of the weights.
 const SCORED_AT_ONCE: usize = 16;
 
@@ -146,8 +144,8 @@ impl<'a> Vectors<'a> {
     fn train(&self, without: &[usize], cost: f32, job: Job) -> Result<Svm> {
         let (sizes, balances) = (self.sizes(), self.trainer.training.extras.balanced);
         // Where rows overlap, a class that is outnumbered by more is best never predicted.
-        let least =
-            f32::from(balances) * sizes.fold(0.0, |most: f32, &own| most.max(own)) / MOST_IMBALANCE;
+        let least = f32::from(balances) * sizes.fold(0.0, |most: f32, &own| most.max(own))
+            / MOST_IMBALANCE as f32;
         let weights = self.trainer.weights().zip(&self.classes.of_rows);
         let weights = weights.map(|(weight, &class)| weight * f32::max(least / sizes[class], 1.0));
         let rows = self.classes.of_rows.iter().zip(weights).enumerate();
