@@ -16,6 +16,9 @@ use super::likeness::{likeness, without_taught_clutter};
 /// The lead in score that usually makes a class e times as likely.
 const USUAL_LEAD: f32 = 1.0 / 30.0;
 
+/// The lead by which a mirror image is another class's, rather than merely unlike its own.
+const CLEAR_LEAD: f32 = 0.1;
+
 /// For each view that was held out, whether it was named rightly.
 pub type Hits = BTreeMap<usize, bool>;
 
@@ -156,10 +159,13 @@ impl<'a> Regression<'a> {
         };
         let scores = self.exemplars.parts.par_iter().zip(self.spans).map(score);
         let scores = scores.collect::<Result<Vec<_>>>()?.into_iter().reduce(|sum, own| sum + own);
+        let total: f32 = self.spans.iter().map(|span| span.emphasis.fusion).sum();
         let mut confusion = Array2::<usize>::zeros((classes, classes));
         let rows = scores.iter().flat_map(|own| own.rows()).zip(&self.classes);
         for (scores, &class) in rows.filter(|&(_, &class)| class < self.labels.len()) {
-            confusion[(class, best(scores).0)] += 1;
+            let (found, score) = best(scores);
+            let is_clear = score - scores[class] > CLEAR_LEAD * total;
+            confusion[(class, if is_clear { found } else { class })] += 1;
         }
         let (sizes, mut symmetric) = (confusion.sum_axis(Axis(1)), vec![true; classes]);
         for (class, row) in confusion.rows().into_iter().enumerate() {
