@@ -124,6 +124,21 @@ fn boxes_teach_what_to_reject_until_that_is_taught_too() {
 }
 
 #[test]
+fn boxes_before_a_far_wall_can_be_taught() {
+    let sandbox = Sandbox::new();
+    let mut frame = small_table(vec![item("box", -100.0, 0.3), item("can", 100.0, 0.0)]).render().0;
+    frame.depth.as_mut().unwrap().slice_mut(ndarray::s![.., 240..]).fill(9000.0);
+    frame.depth.as_mut().unwrap().slice_mut(ndarray::s![..80, ..]).fill(9000.0);
+    frame.depth.as_mut().unwrap().slice_mut(ndarray::s![170.., ..]).fill(9000.0);
+    save(&sandbox, "room", &frame);
+    let rows =
+        "room.png,room_depth.png,95,85,60,70,box\nroom.png,room_depth.png,170,85,50,70,can\n";
+    sandbox.write("boxes.csv", format!("color,depth,left,top,width,height,label\n{rows}"));
+    sandbox.ok(&format!("train boxes.csv -o model {SMALL} {CAMERA}"));
+    assert!(sandbox.json("inspect model")[0]["clutter_views"].as_u64() > Some(0));
+}
+
+#[test]
 fn each_distinct_frame_gives_a_line_and_a_mask() {
     let sandbox = tables();
     let rows = "two.png,two_depth.png,0,0,9,9\nbare.png,bare_depth.png,0,0,9,9\ntwo.png,two_depth.png,5,5,9,9\n";

@@ -42,7 +42,8 @@ pub fn framed<'a>(
         let found = Vec::from_iter(frames.map(|frame| main_object(&frame, camera).is_some()));
         4 * found.iter().filter(|&&found| found).count() > 3 * found.len()
     };
-    let finds_object = method.masking_camera().filter(|own| found_before || shows_objects(own));
+    let finds_object = method.camera().filter(|_| found_before);
+    let finds_object = finds_object.or_else(|| method.masking_camera().filter(shows_objects));
     Framed::new(source, Framing { fills_depth: true, finds_object }).for_training(job.memory / 16)
 }
 
@@ -160,6 +161,8 @@ impl Scenes {
             background.filter(|&own| is_apart(own)).map(|own| Object::Box(own).crop(frame));
         let mut clutter = objects.chain(background).collect::<Result<Vec<_>>>()?;
         clutter.retain(|own| cfk_core::median_depth(own).is_some());
+        // The unit was checked on the boxes, and the background may lie far behind those.
+        clutter.iter_mut().for_each(|own| own.depth_unit_assumed = false);
         // Each frame starts at another place in its list, which is in order of distance.
         let (count, start) = (clutter.len(), scattered(number)[2]);
         let chosen = (0..quota.min(count))

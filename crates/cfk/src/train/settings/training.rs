@@ -171,7 +171,7 @@ impl Method {
                 settings.masked
                     && (modalities.is_empty() || modalities.iter().any(|own| own.is_shape()))
             }
-            Self::Fixed(features) => features.applies_masks(),
+            Self::Fixed(features) => features.main().applies_masks(),
             Self::Fisher(_) => false,
         };
         self.camera().filter(|_| masks)
